@@ -77,6 +77,7 @@ linters:
           files:
             - ${base-path}/internal/**
             - "!${base-path}/internal/bench/**"
+            - "!${base-path}/internal/cli/**"
             - "!${base-path}/internal/faults/**"
             - "!${base-path}/internal/testenv/**"
             - "!${base-path}/internal/*test/**"
@@ -113,6 +114,7 @@ linters:
             - "!${base-path}/framework/drivertest/**"
             - "!${base-path}/framework/frameworktest/**"
             - "!${base-path}/internal/bench/**"
+            - "!${base-path}/internal/cli/**"
             - "!${base-path}/internal/faults/**"
             - "!${base-path}/internal/testenv/**"
             - "!${base-path}/internal/*test/**"

@@ -36,7 +36,7 @@ type engine struct {
 
 	wiring        site // the declaration that fx is finding a dependency for
 	claims        map[string]site
-	topics        []string
+	topics        []*Topic // those that the app produces
 	subscriptions []*subscription
 	migrations    []driver.Migrations
 	middleware    []message.HandlerMiddleware
@@ -84,8 +84,8 @@ func (e *engine) addTopic(topic *Topic) error {
 	if err := topic.check(); err != nil {
 		return err
 	}
-	if !slices.Contains(e.topics, topic.name) {
-		e.topics = append(e.topics, topic.name)
+	if !slices.Contains(e.topics, topic) {
+		e.topics = append(e.topics, topic)
 	}
 	return nil
 }
@@ -93,7 +93,10 @@ func (e *engine) addTopic(topic *Topic) error {
 // assemble makes the running parts, once every declaration is in.
 func (e *engine) assemble(handlers context.Context) {
 	if e.store != nil {
-		e.archive = &history.Archive{Log: e.store, Broker: e.broker, Produces: e.topics}
+		e.archive = &history.Archive{Log: e.store, Broker: e.broker}
+		for _, topic := range e.topics {
+			e.archive.Produces = append(e.archive.Produces, topic.name)
+		}
 	}
 	env := consumer.Env{
 		Store: e.store, Transport: e.transport, Archive: e.archive, Log: e.log, Telemetry: e.telemetry, Suspects: consumer.NewSuspects(),
@@ -145,8 +148,8 @@ func (e *engine) setUp(ctx context.Context) error {
 		if e.broker == nil {
 			break
 		}
-		if err := e.broker.DeclareTopic(ctx, topic); err != nil {
-			return fmt.Errorf("topic %s: %w", topic, err)
+		if err := e.broker.DeclareTopic(ctx, topic.name); err != nil {
+			return fmt.Errorf("topic %s: %w", topic.name, err)
 		}
 	}
 	for _, sub := range e.subscriptions {

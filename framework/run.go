@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/fx"
+
+	"github.com/millrace/millrace/internal/catalog"
 )
 
 // stopMargin is what a stop may take beyond the longest handler timeout.
@@ -18,10 +20,16 @@ const stopMargin = 15 * time.Second
 // Run wires an app as [New] does, and runs it until SIGINT, SIGTERM or a call to
 // fx.Shutdowner. Running handlers then get their whole timeout to finish; a second
 // signal cancels them. Run returns nil after a clean stop.
+//
+// When the millrace command runs the program to learn its topology, Run wires the app,
+// answers and returns, without starting it.
 func Run(name string, options ...fx.Option) error {
 	app, err := newApp(caller(), name, options)
 	if err != nil {
 		return err
+	}
+	if file := os.Getenv(catalog.EnvFile); file != "" {
+		return app.describe(context.Background(), file, os.Getenv(catalog.EnvApply) != "")
 	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

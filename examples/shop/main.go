@@ -9,6 +9,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// The millrace command learns the shop's topology by running it with these arguments.
+//
+//millrace:run serve
 func main() {
 	root := &cobra.Command{
 		Use:               "shop",

@@ -3,18 +3,14 @@ package main
 import (
 	"cmp"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/examples/shop/fulfilment"
 	"github.com/millrace/millrace/framework"
+	"github.com/millrace/millrace/plugins/connect"
 	"github.com/millrace/millrace/plugins/email"
-	"github.com/millrace/millrace/plugins/embedded"
-	"github.com/millrace/millrace/plugins/postgres"
-	"github.com/millrace/millrace/plugins/rabbitmq"
-	"github.com/millrace/millrace/plugins/sqlite"
 	"github.com/millrace/millrace/tracing"
 	"github.com/millrace/millrace/tracing/dashboard"
 )
@@ -37,13 +33,9 @@ func wire(cfg config, dataDir, list string) (fx.Option, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := embedded.Module()
-	if cfg.AMQPURL != "" {
-		transport = rabbitmq.Module(cfg.AMQPURL)
-	}
 	return fx.Options(
-		store(cmp.Or(cfg.DatabaseURL, filepath.Join(dataDir, "shop.db"))),
-		transport,
+		connect.Store(cmp.Or(cfg.DatabaseURL, filepath.Join(dataDir, "shop.db"))),
+		connect.Transport(cfg.AMQPURL),
 		email.Module(email.Config{URL: cfg.SMTPURL, Dir: dataDir, From: "Shop <shop@example.com>"}),
 		tracing.Module(),
 		dashboard.Module(dashboard.Config{Addr: cfg.DashboardAddr, Token: cfg.DashboardToken}),
@@ -51,12 +43,4 @@ func wire(cfg config, dataDir, list string) (fx.Option, error) {
 		fx.Supply(fulfilment.PaymentWindow(*cmp.Or(cfg.PaymentWindow, new(fulfilment.DefaultPaymentWindow)))),
 		business,
 	), nil
-}
-
-// store takes a PostgreSQL URL or the path of a SQLite file.
-func store(location string) fx.Option {
-	if strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://") {
-		return postgres.Module(location)
-	}
-	return sqlite.Module(location)
 }

@@ -1,0 +1,136 @@
+// Package target owns the asking of a user's app for its catalog. Only the program knows
+// all that it wires, so it is built and run, and framework.Run answers in place of starting.
+package target
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace/millrace/internal/catalog"
+	"github.com/millrace/millrace/internal/cli/console"
+)
+
+// directive, in a comment of the main package, has the arguments that make the program
+// call framework.Run.
+const directive = "//millrace:run "
+
+// answerWithin ends a program that serves without ever calling framework.Run.
+const answerWithin = 30 * time.Second
+
+// App is the program that a command is about.
+type App struct {
+	// Path is the folder of its main package, or its executable.
+	Path string
+	// Args take the place of those in the directive.
+	Args []string
+}
+
+// Flags gives a command --app and --app-arg.
+func Flags(command *cobra.Command) *App {
+	app := &App{}
+	command.Flags().StringVar(&app.Path, "app", ".", "the folder of the app's main package, or its executable")
+	command.Flags().StringArrayVar(&app.Args, "app-arg", nil, "an argument that the app needs in order to run; repeatable")
+	return app
+}
+
+// Describe returns what the app declares. It reaches neither its store nor its broker.
+func (a App) Describe(ctx context.Context) (catalog.App, error) { return a.ask(ctx, false) }
+
+// Apply is [App.Describe] once the app has migrated its store and declared its topology.
+func (a App) Apply(ctx context.Context) (catalog.App, error) { return a.ask(ctx, true) }
+
+func (a App) ask(ctx context.Context, apply bool) (described catalog.App, err error) {
+	scratch, err := os.MkdirTemp("", "millrace-")
+	if err != nil {
+		return described, err
+	}
+	defer os.RemoveAll(scratch)
+	program, args, dir, err := a.program(ctx, scratch)
+	if err != nil {
+		return described, err
+	}
+
+	file := filepath.Join(scratch, "catalog.json")
+	env := append(os.Environ(), catalog.EnvFile+"="+file, catalog.EnvApply+"=")
+	if apply { // whose migrations take what time they need
+		env = append(env, catalog.EnvApply+"=1")
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, answerWithin)
+		defer cancel()
+	}
+	run := exec.CommandContext(ctx, program, args...)
+	run.Dir, run.Env, run.WaitDelay = dir, env, time.Second
+	output, err := run.CombinedOutput()
+	if err != nil && ctx.Err() == nil {
+		return described, fmt.Errorf("the app failed (%w):\n%s", err, bytes.TrimSpace(output))
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return described, errors.New("the app did not call framework.Run; if it needs arguments for that, pass --app-arg, " +
+			"or write them in a comment of its main package, as in " + directive + "serve")
+	}
+	return described, json.Unmarshal(text, &described)
+}
+
+// program returns what to run and where. It builds a main package into scratch.
+func (a App) program(ctx context.Context, scratch string) (program string, args []string, dir string, err error) {
+	info, err := os.Stat(a.Path)
+	if err != nil {
+		return "", nil, "", console.NotFound.Errorf("--app: %w", err)
+	}
+	if !info.IsDir() {
+		program, err = filepath.Abs(a.Path)
+		return program, a.Args, "", err
+	}
+	args, isMain := MainPackage(a.Path)
+	if !isMain {
+		return "", nil, "", console.NotFound.Errorf("%s has no main package; run this in the app's folder, or name it with --app", a.Path)
+	}
+	if a.Args != nil {
+		args = a.Args
+	}
+	program = filepath.Join(scratch, "app.exe")
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, ".")
+	build.Dir = a.Path
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", nil, "", fmt.Errorf("build the app (%w):\n%s", err, bytes.TrimSpace(output))
+	}
+	return program, args, a.Path, nil
+}
+
+// MainPackage reports whether a folder has a main package, and returns the arguments in its directive.
+func MainPackage(dir string) (args []string, found bool) {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read has none
+	for _, entry := range entries {
+		if name := entry.Name(); !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		// The build reports a syntax error.
+		file, _ := parser.ParseFile(token.NewFileSet(), filepath.Join(dir, entry.Name()), nil, parser.ParseComments|parser.SkipObjectResolution)
+		if file == nil || file.Name.Name != "main" {
+			continue
+		}
+		found = true
+		for _, group := range file.Comments {
+			for _, comment := range group.List {
+				if rest, ok := strings.CutPrefix(comment.Text, directive); ok {
+					args = strings.Fields(rest)
+				}
+			}
+		}
+	}
+	return args, found
+}
