@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/failure"
+	"github.com/millrace/millrace/internal/rig"
 	"github.com/millrace/millrace/internal/scheduler"
 	"github.com/millrace/millrace/internal/telemetry"
 )
@@ -67,13 +68,16 @@ func newApp(at site, name string, options []fx.Option) (*App, error) {
 	type choices struct {
 		fx.In
 		Logger chosenLogger `optional:"true"`
+		Rig    *rig.Rig     `optional:"true"`
 	}
 	app := &App{name: name, stopped: make(chan struct{}), served: make(chan struct{}), failed: make(chan struct{})}
 	app.fx = fx.New(
 		fx.NopLogger,
 		fx.Supply(AppName(name)),
 		fx.Provide(
-			func(in choices) *slog.Logger { return telemetry.Correlate(cmp.Or(in.Logger.Logger, slog.Default())) },
+			func(in choices) *slog.Logger {
+				return telemetry.Correlate(cmp.Or(in.Logger.Logger, cmp.Or(in.Rig, &rig.Rig{}).Log, slog.Default()))
+			},
 			func(e *engine) *Publisher { return &Publisher{e} },
 			func(e *engine) *Operator { return &Operator{e} },
 			newEngine, newDB, http.NewServeMux,
@@ -94,8 +98,9 @@ func newApp(at site, name string, options []fx.Option) (*App, error) {
 		return nil, shorten(err, at)
 	}
 	var handlers context.Context
-	handlers, app.abort = context.WithCancel(context.Background())
-	app.draining, app.drain = context.WithCancel(context.Background())
+	root := app.engine.rig.Clock.Into(context.Background())
+	handlers, app.abort = context.WithCancel(root)
+	app.draining, app.drain = context.WithCancel(root)
 	app.engine.assemble(handlers)
 	return app, nil
 }

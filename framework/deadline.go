@@ -99,5 +99,5 @@ func (p *process) setDeadline(ctx context.Context, e *engine, key string, record
 		record.Deadlines = map[string]string{}
 	}
 	record.Deadlines[name] = d.Token
-	return e.schedule(ctx, name+"/"+key, due, driver.Message{ID: d.Token, Topic: p.deadlines.name, Type: name, Key: key, Time: time.Now(), Body: body})
+	return e.schedule(ctx, name+"/"+key, due, driver.Message{ID: d.Token, Topic: p.deadlines.name, Type: name, Key: key, Body: body})
 }

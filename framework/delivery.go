@@ -5,6 +5,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/envelope"
 	"github.com/millrace/millrace/internal/handling"
 )
 
@@ -16,6 +18,10 @@ type Delivery struct {
 	Subscription string
 	Type         string
 	Key          string
+	// RoutingKey is set on a [Direct] or [Wildcard] topic.
+	RoutingKey string
+	// ContentType is as the sender gave it, and may be empty.
+	ContentType string
 	// Version is the event's place in its aggregate's stream, or 0.
 	Version int64
 	// Time is when the event was published.
@@ -47,5 +53,6 @@ func deliveryOf(attempt *handling.Attempt) Delivery {
 		ID: m.ID, Topic: m.Topic, Subscription: attempt.Subscription, Type: m.Type, Key: m.Key,
 		Version: m.Version, Time: m.Time, Headers: maps.Clone(m.Headers), Attempt: attempt.Number,
 		CorrelationID: correlationOf(&m), CausationID: m.Headers[headerCausation],
+		RoutingKey: m.Headers[driver.HeaderRoute], ContentType: envelope.ContentTypeOf(m),
 	}
 }

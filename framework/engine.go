@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/history"
 	"github.com/millrace/millrace/internal/relay"
+	"github.com/millrace/millrace/internal/rig"
 	"github.com/millrace/millrace/internal/telemetry"
 )
 
@@ -33,6 +35,7 @@ type engine struct {
 	metrics   metric.MeterProvider
 	telemetry *telemetry.Telemetry
 	passive   bool
+	rig       *rig.Rig // empty outside a test
 
 	wiring        site // the declaration that fx is finding a dependency for
 	claims        map[string]site
@@ -53,6 +56,7 @@ type engine struct {
 type engineNeeds struct {
 	fx.In
 	Log       *slog.Logger
+	Rig       *rig.Rig             `optional:"true"`
 	Passive   passive              `optional:"true"`
 	Traces    trace.TracerProvider `optional:"true"`
 	Metrics   metric.MeterProvider `optional:"true"`
@@ -65,7 +69,7 @@ func newEngine(in engineNeeds) (e *engine, err error) {
 		return nil, errors.New("the app has no transport: add embedded.Module() or rabbitmq.Module(url)")
 	}
 	e = &engine{log: in.Log, store: in.Store, transport: in.Transport, traces: in.Traces, metrics: in.Metrics, claims: map[string]site{}}
-	e.passive = bool(in.Passive)
+	e.passive, e.rig = bool(in.Passive), cmp.Or(in.Rig, &rig.Rig{})
 	if e.traces == nil {
 		e.traces = otel.GetTracerProvider()
 	}
@@ -100,15 +104,17 @@ func (e *engine) assemble(handlers context.Context) {
 	}
 	env := consumer.Env{
 		Store: e.store, Transport: e.transport, Archive: e.archive, Log: e.log, Telemetry: e.telemetry, Suspects: consumer.NewSuspects(),
+		Observe: e.rig.Observe,
 	}
 	for _, sub := range e.subscriptions {
-		settings := sub.Settings
+		settings := e.rig.Fit(sub.Settings)
 		settings.Middleware = slices.Concat(e.middleware, sub.Middleware)
 		for _, settings.Subscription = range sub.Subscription.Split(sub.partitions) {
 			sub.consumers = append(sub.consumers, consumer.New(handlers, settings, env))
 		}
 		e.consumers = append(e.consumers, sub.consumers...)
 	}
+	e.rig.Consumers = e.consumers
 	if e.store != nil && e.broker != nil {
 		e.relay = &relay.Relay{Store: e.store, Broker: e.broker, Archive: e.archive, Log: e.log, Telemetry: e.telemetry}
 	}

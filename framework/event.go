@@ -1,14 +1,11 @@
 package framework
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"reflect"
 )
 
-// Event is a fact that has happened. It travels and is stored as its JSON.
+// Event is a fact that has happened. It travels and is stored as its JSON, unless its
+// topic has another [Codec].
 //
 // An event may also have the method Validate() error. It is then checked before
 // it is accepted, and again on delivery, where a failure poisons it.
@@ -32,6 +29,13 @@ type Keyed interface {
 	EventKey() string
 }
 
+// Routed is an event with a routing key of its own, for a [Direct] or [Wildcard] topic.
+// That of any other is its EventType.
+type Routed interface {
+	Event
+	RoutingKey() string
+}
+
 func validate(event any) error {
 	if v, ok := event.(interface{ Validate() error }); ok {
 		return v.Validate()
@@ -39,22 +43,28 @@ func validate(event any) error {
 	return nil
 }
 
-// decode fills the event that into points to. Unknown fields are ignored, so that
-// a producer can add some.
-func decode(eventType string, body []byte, into any) error {
-	var err error
-	switch trimmed := bytes.TrimSpace(body); {
-	case len(trimmed) == 0:
-		err = errors.New("the body is empty")
-	case string(trimmed) == "null":
-		err = errors.New("the body is null")
-	default:
-		err = json.Unmarshal(body, into)
+// newEvent returns a pointer to a zero event of a type that a topic lists.
+func newEvent(goType reflect.Type) any {
+	pointer := reflect.New(goType)
+	if goType.Kind() == reflect.Pointer {
+		pointer.Elem().Set(reflect.New(goType.Elem()))
 	}
-	if err != nil {
-		return fmt.Errorf("decode %s: %w", eventType, err)
+	return pointer.Interface()
+}
+
+func pointerTo(event Event) any {
+	pointer := reflect.New(reflect.TypeOf(event))
+	pointer.Elem().Set(reflect.ValueOf(event))
+	return pointer.Interface()
+}
+
+// withMethods returns a pointer to an event as the value that has all the event's
+// methods, which is the event itself if that is a pointer.
+func withMethods(pointer any) any {
+	if _, ok := pointer.(Event); ok {
+		return pointer
 	}
-	return nil
+	return reflect.ValueOf(pointer).Elem().Interface()
 }
 
 // isNil reports whether event is nil, or a nil pointer.

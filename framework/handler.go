@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
@@ -112,6 +111,9 @@ func Forward(to *Topic, handler message.HandlerFunc) SubscribeOption {
 			messages := make([]driver.Message, len(produced))
 			for i, out := range produced {
 				messages[i] = forwarded(to, handling.From(ctx), i, out)
+				if err := to.address(&messages[i], cmp.Or(out.Metadata[driver.HeaderRoute], messages[i].Type)); err != nil {
+					return Permanent(err)
+				}
 			}
 			return e.send(ctx, nil, driver.Append{Messages: messages})
 		})
@@ -122,11 +124,16 @@ func forwarded(to *Topic, attempt *handling.Attempt, index int, out *message.Mes
 	cause := attempt.Message
 	id := uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s %s %d %s", cause.Topic, attempt.Subscription, index, cause.ID))
 	m := driver.Message{
-		ID: id.String(), Topic: to.name, Time: time.Now().UTC(), Body: out.Payload, Headers: map[string]string{},
+		ID: id.String(), Topic: to.name, Body: out.Payload, Headers: map[string]string{},
 		Type: cmp.Or(out.Metadata[envelope.Type], cause.Type), Key: cmp.Or(out.Metadata[envelope.Key], cause.Key),
 	}
 	for name, value := range out.Metadata {
 		if !isReservedHeader(name) {
+			m.Headers[name] = value
+		}
+	}
+	for _, name := range [...]string{envelope.ContentType, envelope.ContentEncoding} {
+		if value := out.Metadata[name]; value != "" {
 			m.Headers[name] = value
 		}
 	}

@@ -33,6 +33,15 @@ func headersFrom(ctx context.Context) map[string]string {
 
 func addHeaders(ctx context.Context, messages []driver.Message) error {
 	headers := headersFrom(ctx)
+	for i := range messages {
+		if err := setUsersHeaders(&messages[i], headers); err != nil {
+			return err
+		}
+	}
+	return addLineage(ctx, messages)
+}
+
+func setUsersHeaders(m *driver.Message, headers map[string]string) error {
 	for name, value := range headers {
 		if name == "" || !isText(name) || !isText(value) {
 			return fmt.Errorf("header %q needs a name and a value of UTF-8 text", name)
@@ -40,11 +49,9 @@ func addHeaders(ctx context.Context, messages []driver.Message) error {
 		if isReservedHeader(name) {
 			return fmt.Errorf("the header name %q is reserved", name)
 		}
-		for i := range messages {
-			setHeader(&messages[i], name, value)
-		}
+		setHeader(m, name, value)
 	}
-	return addLineage(ctx, messages)
+	return nil
 }
 
 // setHeader changes a new message, whose headers nobody shares yet.

@@ -78,7 +78,7 @@ func (o *Operator) HeldBehind(ctx context.Context, queue, key string) (behind []
 func (o *Operator) RetryHeld(ctx context.Context, queue string, keys ...string) error {
 	return o.mendHeld(ctx, queue, keys, "held keys retried", func(m driver.Message) error {
 		defer o.wake(queue)
-		return o.engine.store.Holds(queue).SetHead(ctx, failure.Redrive(m))
+		return o.engine.store.Holds(queue).SetHead(ctx, failure.Redrive(o.engine.rig.Clock.Into(ctx), m))
 	})
 }
 
@@ -134,7 +134,7 @@ func (o *Operator) mendHeld(ctx context.Context, queue string, keys []string, wh
 func (o *Operator) release(ctx context.Context, queue string, messages ...driver.Message) error {
 	defer o.wake(queue)
 	inbox := o.engine.store.Inbox(queue)
-	return o.engine.store.Transact(ctx, func(ctx context.Context, _ Tx) error {
+	return o.engine.store.Transact(o.engine.rig.Clock.Into(ctx), func(ctx context.Context, _ Tx) error {
 		for _, m := range messages {
 			if _, err := inbox.HandleParked(ctx, m, nil); err != nil {
 				return err

@@ -6,13 +6,14 @@ import (
 	"fmt"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/envelope"
 	"github.com/millrace/millrace/internal/handling"
 )
 
 // The headers that say where an event came from. They are stored, so they never change.
 const (
 	headerCorrelation = "millrace-correlation-id"
-	headerCausation   = "millrace-causation-id"
+	headerCausation   = envelope.Causation
 )
 
 // lineageKey is the name of a header, as the context key for its value.

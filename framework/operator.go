@@ -250,7 +250,7 @@ func (o *Operator) requeue(ctx context.Context, r driver.Registration, messages 
 		batches[part] = append(batches[part], m)
 	}
 	for part, batch := range batches {
-		if err := o.engine.transport.Requeue(ctx, part, 0, batch...); err != nil {
+		if err := o.engine.transport.Requeue(o.engine.rig.Clock.Into(ctx), part, 0, batch...); err != nil {
 			return err
 		}
 	}

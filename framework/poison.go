@@ -241,12 +241,12 @@ func (o *Operator) resetHeads(ctx context.Context, r driver.Registration, messag
 	queue := r.Subscription.Queue()
 	holds := o.engine.store.Holds(queue)
 	defer o.wake(queue)
-	err = o.engine.store.Transact(ctx, func(ctx context.Context, _ Tx) error {
+	err = o.engine.store.Transact(o.engine.rig.Clock.Into(ctx), func(ctx context.Context, _ Tx) error {
 		unheld = nil
 		for _, m := range messages {
 			head, held, err := holds.First(ctx, m.Line())
 			if err == nil && held && head.Message.ID == m.ID {
-				err = holds.SetHead(ctx, failure.Redrive(m))
+				err = holds.SetHead(ctx, failure.Redrive(ctx, m))
 			} else {
 				unheld = append(unheld, m)
 			}

@@ -128,7 +128,7 @@ func (o stepOption) addTo(p *process) error {
 func Step[S, P any, E Event](topic *Topic, method func(S, context.Context, *Instance[P], E) error) ProcessOption {
 	return newStep(caller(), topic, method == nil, method, func(ctx context.Context, event E) (string, error) {
 		key := handling.From(ctx).Message.Key
-		if keyed, ok := any(&event).(Keyed); ok && key == "" {
+		if keyed, ok := withMethods(&event).(Keyed); ok && key == "" {
 			key = keyed.EventKey() // another program has sent it, without the header
 		}
 		if key == "" {

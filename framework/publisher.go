@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/millrace/millrace/framework/driver"
 )
@@ -24,7 +25,7 @@ type Publisher struct{ engine *engine }
 // After an error of the context or [ErrUnavailable], the events may have been
 // accepted all the same.
 func (p *Publisher) Publish(ctx context.Context, topic *Topic, events ...Event) error {
-	return p.publish(ctx, nil, topic, events)
+	return p.publish(ctx, nil, topic, func() ([]driver.Message, error) { return topic.encode(events) })
 }
 
 // PublishTx logs events inside tx, which may be any transaction on the store's
@@ -39,14 +40,17 @@ func (p *Publisher) PublishTx(ctx context.Context, tx Tx, topic *Topic, events .
 	if tx == nil || p.engine.store == nil {
 		return errors.New("PublishTx needs a transaction on the app's store")
 	}
-	return p.publish(ctx, tx, topic, events)
+	return p.publish(ctx, tx, topic, func() ([]driver.Message, error) { return topic.encode(events) })
 }
 
-func (p *Publisher) publish(ctx context.Context, tx Tx, topic *Topic, events []Event) error {
+func (p *Publisher) publish(ctx context.Context, tx Tx, topic *Topic, encode func() ([]driver.Message, error)) error {
 	if err := topic.check(); err != nil {
 		return fmt.Errorf("publish: %w", err)
 	}
-	messages, err := topic.encode(events)
+	messages, err := encode()
+	if err == nil {
+		err = p.engine.introduce(ctx, topic)
+	}
 	if err == nil {
 		err = p.engine.send(ctx, tx, driver.Append{Messages: messages})
 	}
@@ -74,7 +78,7 @@ func (e *engine) send(ctx context.Context, tx Tx, batch driver.Append) error {
 	})
 }
 
-// emit is the one way in for new messages. It gives them their headers and trace
+// emit is the one way in for new messages. It gives them their time, headers and trace
 // context, in place, and calls keep if they are within the limits.
 func (e *engine) emit(ctx context.Context, messages []driver.Message, keep func(context.Context) error) error {
 	if len(messages) == 0 {
@@ -85,6 +89,10 @@ func (e *engine) emit(ctx context.Context, messages []driver.Message, keep func(
 	}
 	if err := addHeaders(ctx, messages); err != nil {
 		return err
+	}
+	now := e.rig.Clock.Now().UTC().Truncate(time.Microsecond)
+	for i := range messages {
+		messages[i].Time = now
 	}
 	return e.telemetry.Send(ctx, messages, func(ctx context.Context) error {
 		for _, m := range messages {

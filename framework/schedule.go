@@ -25,6 +25,9 @@ func (p *Publisher) Schedule(ctx context.Context, topic *Topic, name string, due
 	}
 	messages, err := topic.encode([]Event{event})
 	if err == nil {
+		err = p.engine.introduce(ctx, topic)
+	}
+	if err == nil {
 		err = p.engine.schedule(ctx, name, due, messages[0])
 	}
 	if err != nil {
@@ -64,7 +67,7 @@ func (e *engine) schedule(ctx context.Context, name string, due time.Time, m dri
 		return Permanent(errors.New("the due time is zero, or past the year 9999"))
 	}
 	// A store keeps microseconds, and rounding down would make the event early.
-	due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond)
+	due = e.rig.Clock.Adopt(due).Add(time.Microsecond - 1).Truncate(time.Microsecond)
 	messages := []driver.Message{m}
 	return e.emit(ctx, messages, func(ctx context.Context) error { return e.store.Schedule(ctx, name, due, messages[0]) })
 }

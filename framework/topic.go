@@ -1,28 +1,28 @@
 package framework
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/framework/driver"
-	"github.com/millrace/millrace/internal/envelope"
 )
 
 // Topic is a named channel and the events that travel on it: the contract
 // between a producer and its subscribers.
 type Topic struct {
 	name  string
-	types map[string]reflect.Type
-	names map[reflect.Type]string
+	shape driver.Topic
+	codec Codec // nil for JSON
+	// untyped means that one of the events has a field of an interface type.
+	untyped bool
+	types   map[string]reflect.Type
+	names   map[reflect.Type]string
 	// chains has the upcasters of each type whose version is over 1, oldest first.
 	chains map[string][]upcaster
 	err    error
@@ -30,20 +30,36 @@ type Topic struct {
 
 // Fanout declares a topic of which every subscription gets every event. Pass a
 // zero value of each event, as in Fanout("orders", Placed{}, Paid{}), and an
-// [Upcast] for each earlier version of one.
+// [Upcast] for each earlier version of one. An event whose EventType has a pointer
+// receiver, as suits generated types, is listed and handled as a pointer.
 //
 // The name has up to 100 letters, digits, dots, dashes and underscores. A mistake
 // here is reported when the topic is first used.
 func Fanout(name string, events ...Event) *Topic {
+	return declareTopic(caller(), driver.Fanout, name, events)
+}
+
+func declareTopic(at site, kind driver.Kind, name string, events []Event) *Topic {
 	t := newTopic(name)
-	if err := t.define(events); err != nil {
-		t.err = caller().errorf("topic %q: %w", name, err)
+	if t.shape.Kind = kind; kind == driver.WorkQueue {
+		t.shape.Queue.Name = name
 	}
-	return t
+	return t.refuse(at, t.define(events))
 }
 
 func newTopic(name string) *Topic {
-	return &Topic{name: name, types: map[string]reflect.Type{}, names: map[reflect.Type]string{}, chains: map[string][]upcaster{}}
+	return &Topic{
+		name: name, shape: driver.Topic{Name: name},
+		types: map[string]reflect.Type{}, names: map[reflect.Type]string{}, chains: map[string][]upcaster{},
+	}
+}
+
+// refuse keeps err, unless it is nil, for when the topic is first used.
+func (t *Topic) refuse(at site, err error) *Topic {
+	if t.err == nil && err != nil {
+		t.err = at.errorf("topic %q: %w", t.name, err)
+	}
+	return t
 }
 
 // reservedPrefix starts the names of the framework's own topics and inboxes.
@@ -59,11 +75,11 @@ func (t *Topic) define(events []Event) error {
 	var upcasters []upcaster
 	for _, event := range events {
 		if u, ok := event.(upcaster); ok {
-			upcasters = append(upcasters, u)
+			upcasters, t.untyped = append(upcasters, u), t.untyped || hasUntyped(u.from, map[reflect.Type]bool{})
 			continue
 		}
 		goType := reflect.TypeOf(event)
-		if goType == nil || goType.Kind() == reflect.Pointer {
+		if goType == nil || goType.Kind() == reflect.Pointer && goType.Elem().Implements(reflect.TypeFor[Event]()) {
 			return fmt.Errorf("list each event as a value, such as Placed{}, not as %T", event)
 		}
 		name := event.EventType()
@@ -74,6 +90,7 @@ func (t *Topic) define(events []Event) error {
 			return fmt.Errorf("%s and %s both have the EventType %q; an old version is listed with Upcast", other, goType, name)
 		}
 		t.types[name], t.names[goType] = goType, name
+		t.untyped = t.untyped || hasUntyped(goType, map[reflect.Type]bool{})
 	}
 	return t.link(upcasters)
 }
@@ -83,7 +100,8 @@ func (t *Topic) Name() string { return t.name }
 
 // Produces makes a topic exist on the broker from the app's start, and reports a
 // mistake in it then. Without it that happens at the first [Publisher.Publish].
-// [Aggregate] and [Subscribe] do the same for their topics.
+// [Aggregate] and [Subscribe] do the same for their topics. An app with a store needs
+// one of the three for any topic that is not a plain [Fanout].
 func Produces(topic *Topic) fx.Option {
 	at := caller()
 	return fx.Invoke(func(e *engine) error { return at.wrap(e.addTopic(topic)) })
@@ -106,96 +124,4 @@ func (t *Topic) nameOf(goType reflect.Type) (string, error) {
 		known = append(known, t.types[name].String())
 	}
 	return "", fmt.Errorf("topic %s has no event %s; it has [%s]", t.name, goType, strings.Join(known, ", "))
-}
-
-// encode turns events into new messages.
-func (t *Topic) encode(events []Event) ([]driver.Message, error) {
-	if err := t.check(); err != nil {
-		return nil, err
-	}
-	now := time.Now().UTC().Truncate(time.Microsecond)
-	messages := make([]driver.Message, len(events))
-	for i, event := range events {
-		if isNil(event) {
-			return nil, errors.New("an event is nil")
-		}
-		name, err := t.nameOf(reflect.Indirect(reflect.ValueOf(event)).Type())
-		if err != nil {
-			return nil, err
-		}
-		// Through a pointer, methods count whichever receiver they have, as they do
-		// on delivery.
-		pointer := reflect.New(t.types[name])
-		pointer.Elem().Set(reflect.Indirect(reflect.ValueOf(event)))
-		if err := validate(pointer.Interface()); err != nil {
-			return nil, fmt.Errorf("invalid %s: %w", name, err)
-		}
-		body, err := json.Marshal(pointer.Interface())
-		if err != nil {
-			return nil, fmt.Errorf("encode %s: %w", name, err)
-		}
-		if string(body) == "null" {
-			return nil, fmt.Errorf("encode %s: its JSON is null", name)
-		}
-		messages[i] = driver.Message{ID: envelope.NewID(), Topic: t.name, Type: name, Time: now, Body: body}
-		if keyed, ok := reflect.TypeAssert[Keyed](pointer); ok {
-			messages[i].Key = keyed.EventKey()
-		}
-		if chain := t.chains[name]; len(chain) > 0 {
-			setHeader(&messages[i], headerEventVersion, strconv.Itoa(len(chain)+1))
-		}
-	}
-	return messages, nil
-}
-
-// read returns a pointer to a message's event, in its current version.
-func (t *Topic) read(m *driver.Message, body []byte) (any, error) {
-	goType, ok := t.types[m.Type]
-	if !ok {
-		return nil, fmt.Errorf("topic %s has no event of type %q", t.name, m.Type)
-	}
-	behind, err := t.upcastersFor(m)
-	if err != nil {
-		return nil, err
-	}
-	if len(behind) > 0 {
-		goType = behind[0].from
-	}
-	pointer := reflect.New(goType).Interface()
-	if err := decode(m.Type, body, pointer); err != nil {
-		return nil, err
-	}
-	for _, u := range behind {
-		if pointer, err = u.convert(pointer); err != nil {
-			return nil, fmt.Errorf("upcast %s from version %d: %w", m.Type, versionOf(u.from), err)
-		}
-	}
-	return pointer, nil
-}
-
-// decode returns the event of a stored message. It is not validated again, since a
-// stream's past stands whatever today's rules are.
-func (t *Topic) decode(m driver.Message) (Event, error) {
-	pointer, err := t.read(&m, m.Body)
-	if err != nil {
-		return nil, err
-	}
-	event, _ := reflect.TypeAssert[Event](reflect.ValueOf(pointer).Elem())
-	return event, nil
-}
-
-// received returns a pointer to the event of a delivered message. body is the
-// message's, as middleware left it. An error is permanent unless the event is newer
-// than this build.
-func (t *Topic) received(m driver.Message, body []byte) (any, error) {
-	pointer, err := t.read(&m, body)
-	if errors.Is(err, errNewerVersion) {
-		return nil, err
-	} else if err != nil {
-		return nil, Permanent(err)
-	}
-	if err := validate(pointer); err != nil {
-		return nil, Permanent(fmt.Errorf("invalid %s: %w", m.Type, err))
-	}
-	return pointer, nil
 }

@@ -74,7 +74,7 @@ func eventTypeOf(goType reflect.Type) string {
 }
 
 func versionOf(goType reflect.Type) int {
-	if versioned, ok := reflect.TypeAssert[Versioned](reflect.New(goType)); ok {
+	if versioned, ok := withMethods(newEvent(goType)).(Versioned); ok {
 		return versioned.EventVersion()
 	}
 	return 1

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/wake"
 )
 
@@ -39,6 +39,7 @@ type Breaker struct {
 	LongestWait time.Duration
 	// OnChange is called, under the breaker's lock, when it opens or closes.
 	OnChange func(open bool, cause error)
+	Clock    *clock.Clock
 
 	changed wake.Signal
 
@@ -47,6 +48,7 @@ type Breaker struct {
 	wait     time.Duration // zero while closed
 	probeAt  time.Time
 	probing  bool
+	stalled  bool // a message waits for probeAt
 	reached  time.Time
 }
 
@@ -55,11 +57,11 @@ type Breaker struct {
 func (b *Breaker) Admit(ctx context.Context) (probe, ok bool) {
 	for {
 		b.mu.Lock()
-		if b.wait == 0 {
+		if b.stalled = false; b.wait == 0 {
 			b.mu.Unlock()
 			return false, true
 		}
-		wait := time.Until(b.probeAt)
+		wait := b.Clock.Until(b.probeAt)
 		if b.probing {
 			wait = time.Hour
 		} else if wait <= 0 {
@@ -68,8 +70,9 @@ func (b *Breaker) Admit(ctx context.Context) (probe, ok bool) {
 			return true, true
 		}
 		changed := b.changed.Next()
+		b.stalled = !b.probing
 		b.mu.Unlock()
-		if !again.Sleep(ctx, wait, changed) {
+		if !b.Clock.Sleep(ctx, wait, changed) {
 			return false, false
 		}
 	}
@@ -101,7 +104,7 @@ func (b *Breaker) Report(probe bool, result Result, cause error) (excused bool) 
 	switch {
 	case excused && (probe || !open):
 		b.wait = min(max(2*b.wait, firstWait), b.LongestWait)
-		b.probeAt = time.Now().Add(b.wait)
+		b.probeAt = b.Clock.Now().Add(b.wait)
 		if !open {
 			b.OnChange(true, cause)
 		}
@@ -124,4 +127,14 @@ func (b *Breaker) ReachedSince(t time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.reached.After(t)
+}
+
+// Stalled returns when the message that waits in Admit may probe, or the zero time if none waits.
+func (b *Breaker) Stalled() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stalled && b.wait > 0 && b.Clock.Until(b.probeAt) > 0 {
+		return b.probeAt
+	}
+	return time.Time{}
 }

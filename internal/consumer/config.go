@@ -62,4 +62,5 @@ type Env struct {
 	Log       *slog.Logger
 	Telemetry *telemetry.Telemetry
 	Suspects  *Suspects
+	Observe   Observer // may be nil
 }

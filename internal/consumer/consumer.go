@@ -13,6 +13,7 @@ import (
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/breaker"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/ordering"
 	"github.com/millrace/millrace/internal/wake"
@@ -34,6 +35,8 @@ type Consumer struct {
 	toRouter chan *message.Message
 	// handlers is the parent of every handler's context. It outlives a drain.
 	handlers context.Context
+	clock    *clock.Clock
+	tally    tally
 
 	// registration is the store's as last read, and registered fires when it is read.
 	registration atomic.Pointer[driver.Registration]
@@ -53,9 +56,10 @@ func New(handlers context.Context, settings Settings, env Env) *Consumer {
 		gate:     ordering.New[*job](settings.Concurrency),
 		toRouter: make(chan *message.Message, settings.Concurrency),
 		handlers: handlers,
+		clock:    clock.From(handlers),
 		batchers: map[*Handler]*batcher{},
 	}
-	c.breaker = &breaker.Breaker{Threshold: settings.BreakAfter, LongestWait: settings.ProbeEvery, OnChange: c.logBreaker}
+	c.breaker = &breaker.Breaker{Threshold: settings.BreakAfter, LongestWait: settings.ProbeEvery, OnChange: c.logBreaker, Clock: c.clock}
 	if env.Store != nil {
 		c.inbox = env.Store.Inbox(settings.Subscription.Whole().Queue())
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"sync"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -48,7 +47,7 @@ func (s *shift) loadHead(a *attempt) bool {
 		return err
 	})
 	a.Message, a.suspect = head.Message, head.Due.Before(s.began)
-	if err != nil || head.State != driver.Scheduled || time.Until(head.Due) > 0 {
+	if err != nil || head.State != driver.Scheduled || s.clock.Until(head.Due) > 0 {
 		a.finish()
 		return false
 	}

@@ -22,7 +22,11 @@ func (c *Consumer) trace(next message.HandlerFunc) message.HandlerFunc {
 		a.outcome = postponed
 		defer a.finish()
 		ctx, span := c.env.Telemetry.Process(msg.Context(), c.Subscription, a.Message, a.Number)
-		defer func() { span.End(ctx, string(a.outcome), a.err) }()
+		defer func() {
+			if span.End(ctx, string(a.outcome), a.err); c.env.Observe != nil {
+				c.env.Observe(ctx, string(a.outcome), a.err)
+			}
+		}()
 		msg.SetContext(ctx)
 		return next(msg)
 	}

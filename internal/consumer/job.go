@@ -31,7 +31,7 @@ const (
 	duplicate outcome = "duplicate"
 	held      outcome = "held"
 	retried   outcome = "retried"
-	poisoned  outcome = "poisoned"
+	poisoned  outcome = telemetry.Poisoned
 	// postponed used up no attempt, and runs again soon.
 	postponed outcome = "postponed"
 )
@@ -93,7 +93,7 @@ func (s *shift) enqueue(d driver.Delivery) {
 	// A message from the poison queue starts afresh, whoever moved it.
 	redriven := m.Headers[failure.HeaderPoisoned] != ""
 	if redriven {
-		*m = failure.Redrive(*m).Message
+		*m = failure.Redrive(s.ctx, *m).Message
 	}
 	if m.ID == "" {
 		m.ID = envelope.NewID()
@@ -105,6 +105,7 @@ func (s *shift) enqueue(d driver.Delivery) {
 	if s.Subscription.Ordered {
 		key = m.Line()
 	}
+	s.tally.open.Add(1)
 	s.gate.Push(key, &job{delivery: d, redriven: redriven})
 }
 
@@ -117,6 +118,7 @@ func (s *shift) startParked(_ context.Context, slot driver.Slot) error {
 
 // finish ends an attempt, and lets the next message of its key through.
 func (a *attempt) finish() {
+	a.shift.tally.count(a.outcome)
 	switch {
 	case a.outcome == postponed:
 		a.pass.Return()
@@ -125,6 +127,7 @@ func (a *attempt) finish() {
 		a.shift.retries.Done(a.slot.Position)
 	case !a.handedOff:
 		a.delivery.Ack()
+		a.shift.tally.open.Add(-1)
 	}
 	a.pass.Done()
 }

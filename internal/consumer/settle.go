@@ -83,7 +83,7 @@ func (s *shift) persist(what string, write func(context.Context) error) bool {
 
 func (a *attempt) park(ctx context.Context) error {
 	if a.redriven {
-		return a.shift.holds.SetHead(ctx, failure.Redrive(a.Message))
+		return a.shift.holds.SetHead(ctx, failure.Redrive(ctx, a.Message))
 	}
 	return a.shift.holds.Park(ctx, a.Message)
 }
@@ -106,7 +106,7 @@ func (a *attempt) excuse(ctx context.Context) {
 		a.fail(ctx)
 	case s.Subscription.Ordered && (a.probe || a.parked()):
 		// It sits out the next probe, which gives the others their turn.
-		due := record.At.Add(2 * s.breaker.Wait())
+		due := s.clock.Now().Add(2 * s.breaker.Wait())
 		a.record(held, "park a message", func(ctx context.Context) error {
 			return s.holds.SetHead(ctx, driver.Head{Message: m, State: driver.Scheduled, Due: due})
 		})
@@ -137,15 +137,18 @@ func (a *attempt) fail(ctx context.Context) {
 	}
 
 	const what = "record a failed attempt"
-	if sub.Ordered {
+	if due := s.clock.Now().Add(delay); sub.Ordered {
 		a.record(result, what, func(ctx context.Context) error {
-			return s.holds.SetHead(ctx, driver.Head{Message: m, State: state, Due: record.At.Add(delay)})
+			return s.holds.SetHead(ctx, driver.Head{Message: m, State: state, Due: due})
 		})
 		return
 	}
 	// Nothing waits for this message, so a blocked broker need not hold a worker.
 	a.outcome, a.handedOff = result, true
+	s.tally.handOffs.Add(1)
 	s.tasks.Go(func() {
+		defer s.tally.handOffs.Add(-1)
+		defer s.tally.open.Add(-1)
 		if s.persist(what, func(ctx context.Context) error {
 			if retry {
 				return s.env.Transport.Requeue(ctx, sub, delay, m)

@@ -31,7 +31,7 @@ type shift struct {
 // work runs shifts until ctx ends or one fails. An ordered subscription is held meanwhile.
 func (c *Consumer) work(ctx context.Context) error {
 	for {
-		s := &shift{Consumer: c, began: time.Now()}
+		s := &shift{Consumer: c, began: c.clock.Now()}
 		s.ctx, s.end = context.WithCancelCause(ctx)
 		err := s.run()
 		if s.end(nil); !errors.Is(err, errRebuild) {
@@ -69,7 +69,7 @@ func (s *shift) run() error {
 	}
 	disconnect()
 	consuming.Wait()
-	s.gate.Drop(func(*job) bool { return true })
+	s.drop(true)
 	s.down.Store(nil)
 	return context.Cause(s.ctx)
 }
@@ -128,13 +128,23 @@ func (s *shift) consume(connected context.Context) {
 			err = errors.New("the transport stopped delivering")
 		}
 		s.down.Store(&err)
-		drop := func() { s.gate.Drop(func(j *job) bool { return !j.parked() }) }
+		drop := func() { s.drop(false) }
 		if s.feed != nil {
 			s.feed.Lost(drop)
 		} else {
 			drop()
 		}
 		return err
+	})
+}
+
+// drop takes the deliveries that have not started out of the gate, and the held heads if asked to.
+func (s *shift) drop(heads bool) {
+	s.gate.Drop(func(j *job) bool {
+		if !j.parked() {
+			s.tally.open.Add(-1)
+		}
+		return heads || !j.parked()
 	})
 }
 
@@ -150,6 +160,10 @@ func (s *shift) Connected() {
 
 // Receive implements [driver.Receiver].
 func (s *shift) Receive(d driver.Delivery) {
+	defer s.tally.arrived.Add(1)
+	if place := d.Message.Place; place.Log != "" {
+		defer s.tally.position.Store(place.Position)
+	}
 	switch {
 	case s.feed != nil:
 		s.feed.Receive(d)

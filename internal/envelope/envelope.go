@@ -23,9 +23,29 @@ const (
 
 	// ReplayOf has the id of the event that a message is a copy of.
 	ReplayOf = "millrace-replay-of"
+	// Causation has the id of what made a message be sent.
+	Causation = "millrace-causation-id"
 	// Place is "log:position:previous position:previous time in Unix microseconds".
 	Place = "millrace-place"
+
+	// These two stand for the properties of the same name, unless those are the usual ones.
+	ContentType     = "millrace-content-type"
+	ContentEncoding = "millrace-content-encoding"
 )
+
+// ContentTypeOf returns a message's content type, which is usually JSON if it has a type.
+func ContentTypeOf(m driver.Message) string {
+	if chosen, ok := m.Headers[ContentType]; ok || m.Type == "" {
+		return chosen
+	}
+	return "application/json"
+}
+
+func parseTime(text string) (time.Time, bool) {
+	at, err := time.Parse(time.RFC3339Nano, text)
+	at = at.UTC()
+	return at, err == nil && at.After(time.Time{}) && at.Year() <= 9999
+}
 
 // NewID returns a UUID whose text sorts by time, which keeps index writes local.
 func NewID() string { return uuid.Must(uuid.NewV7()).String() }
@@ -103,8 +123,7 @@ func Read(m *driver.Message, name, value string) {
 			return
 		}
 	case Time:
-		at, err := time.Parse(time.RFC3339Nano, value)
-		if at = at.UTC(); err == nil && at.After(time.Time{}) && at.Year() <= 9999 {
+		if at, ok := parseTime(value); ok {
 			m.Time = at
 			return
 		}

@@ -1,11 +1,13 @@
 package failure
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/clock"
 )
 
 // The headers that a failed message carries. They are stored, so they never change.
@@ -75,8 +77,8 @@ func (r Record) On(m driver.Message) driver.Message {
 }
 
 // Redrive returns m as the head of its line, due now and with all its attempts anew.
-func Redrive(m driver.Message) driver.Head {
-	return driver.Head{Message: Record{Redriven: true}.On(m), State: driver.Scheduled, Due: time.Now()}
+func Redrive(ctx context.Context, m driver.Message) driver.Head {
+	return driver.Head{Message: Record{Redriven: true}.On(m), State: driver.Scheduled, Due: clock.From(ctx).Now()}
 }
 
 // Cause returns the text of err as valid UTF-8, without NULs and of at most [MaxCause] bytes.

@@ -375,3 +375,9 @@ func (f *Feed) bulk(c *cursor, messages []driver.Message) (handled int) {
 	c.pass(after.received, after.time)
 	return handled
 }
+
+// Catching reports whether live events wait for history.
+func (f *Feed) Catching() (catching bool) {
+	f.locked(func() { catching = f.catching })
+	return catching
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/clock"
 )
 
 // recordKind is where progress is kept, by queue.
@@ -111,7 +112,7 @@ func Begin(ctx context.Context, store driver.Store, sub driver.Subscription, fro
 		return err
 	}
 	if p.Fresh, p.Behind = fromBeginning, fromBeginning; !fromBeginning {
-		p.Since = time.Now().UTC()
+		p.Since = clock.From(ctx).Now().UTC()
 	}
 	return p.save(ctx, store, sub)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+
+	"github.com/millrace/millrace/internal/clock"
 )
 
 // Func is the work of one job.
@@ -89,7 +91,7 @@ func (j *job) run(l *lane) (intact bool) {
 		intact, j.err = tx.isolate(ctx, recovering(j.fn), outermost)
 		return intact
 	}
-	j.err = recovering(j.fn)(context.Background(), tx)
+	j.err = recovering(j.fn)(clock.From(j.ctx).Into(context.Background()), tx)
 	_, refused := errors.AsType[refusal](j.err)
 	return j.err == nil || refused
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/wake"
 )
 
@@ -106,7 +107,7 @@ func (tx *Tx) Steady(ctx context.Context) (context.Context, context.CancelFunc) 
 	if tx.conn.remote {
 		return linger(ctx)
 	}
-	return context.Background(), func() {}
+	return clock.From(ctx).Into(context.Background()), func() {}
 }
 
 // Direct runs the store's own statements as part of the job. After any error but a

@@ -159,3 +159,10 @@ func (g *Gate[T]) Wait() {
 		<-changed
 	}
 }
+
+// Len returns the number of items that are out, and of other keys that have some waiting.
+func (g *Gate[T]) Len() (out, waiting int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.running), len(g.ready)
+}

@@ -83,7 +83,7 @@ func empty(ctx context.Context, store driver.Store, transport driver.Transport, 
 			for i := 0; i < len(messages) && err == nil; i++ {
 				switch m := messages[i]; {
 				case m.Headers[failure.HeaderPoisoned] != "":
-					err = holds.SetHead(ctx, failure.Redrive(m))
+					err = holds.SetHead(ctx, failure.Redrive(ctx, m))
 				case m.Place.Log == "":
 					err = holds.Park(ctx, m)
 				case !reached[m.Place.Log]:

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
-	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/wake"
 )
 
@@ -49,7 +49,7 @@ func (p *Pump) Run(ctx context.Context) error {
 		if err != nil && ctx.Err() == nil {
 			return err
 		}
-		if !again.Sleep(ctx, wait, changed) {
+		if !clock.From(ctx).Sleep(ctx, wait, changed) {
 			return nil
 		}
 	}
@@ -77,7 +77,7 @@ func (p *Pump) fill(ctx context.Context) (time.Duration, error) {
 		if _, ok := p.started[slot.Position]; ok || len(p.started) >= p.Limit {
 			continue
 		}
-		if wait := time.Until(slot.Due); wait > 0 {
+		if wait := clock.From(ctx).Until(slot.Due); wait > 0 {
 			return min(wait, pollEvery), nil
 		}
 		if err := p.Start(ctx, slot); err != nil {

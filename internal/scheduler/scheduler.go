@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/clock"
 )
 
 // pollEvery is the safety net for events that another process schedules, and for
@@ -31,15 +32,15 @@ func Run(ctx context.Context, store Store, log *slog.Logger) {
 func fire(ctx context.Context, timetable driver.Timetable) error {
 	for {
 		scheduled := timetable.Scheduled()
-		next, err := timetable.Fire(ctx, time.Now())
+		next, err := timetable.Fire(ctx, clock.From(ctx).Now())
 		if err != nil {
 			return err
 		}
 		wait := pollEvery
 		if !next.IsZero() {
-			wait = min(wait, time.Until(next))
+			wait = min(wait, clock.From(ctx).Until(next))
 		}
-		if !again.Sleep(ctx, wait, scheduled) {
+		if !clock.From(ctx).Sleep(ctx, wait, scheduled) {
 			return context.Cause(ctx)
 		}
 	}

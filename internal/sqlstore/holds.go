@@ -3,9 +3,9 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"time"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/groupcommit"
 )
 
@@ -23,7 +23,7 @@ const isHead = `queue = $1 AND line = $2 AND rest = $3 AND state > 0`
 func (s *Store) Holds(queue string) driver.Holds { return holds{s, queue} }
 
 func (h holds) Park(ctx context.Context, m driver.Message) error {
-	return h.put(ctx, driver.Head{Message: m, State: driver.Scheduled, Due: time.Now()}, false)
+	return h.put(ctx, driver.Head{Message: m, State: driver.Scheduled, Due: clock.From(ctx).Now()}, false)
 }
 
 func (h holds) SetHead(ctx context.Context, head driver.Head) error { return h.put(ctx, head, true) }
@@ -76,7 +76,7 @@ func (h holds) advance(ctx context.Context, tx driver.Tx, m driver.Message) erro
 	line, rest := splitLine(m.Line())
 	_, err = tx.ExecContext(ctx, `UPDATE millrace_parked SET state = $1, due = $2 WHERE state = 0
 		AND position = (SELECT position FROM millrace_parked WHERE queue = $3 AND line = $4 AND rest = $5 ORDER BY position LIMIT 1)`,
-		int(driver.Scheduled), micros(time.Now()), h.queue, line, rest)
+		int(driver.Scheduled), micros(clock.From(ctx).Now()), h.queue, line, rest)
 	return err
 }
 

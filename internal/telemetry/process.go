@@ -93,6 +93,9 @@ func (p Processing) End(ctx context.Context, outcome string, err error) {
 // Handled is the outcome of an attempt that succeeded.
 const Handled = "handled"
 
+// Poisoned is the outcome of a message's last attempt, if that fails.
+const Poisoned = "poisoned"
+
 func (p Processing) end(outcome string, err error) {
 	if p.span.IsRecording() {
 		p.span.SetAttributes(KeyOutcome.String(outcome))

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/follow"
 	"github.com/millrace/millrace/internal/pump"
 )
@@ -130,7 +130,7 @@ func (t *transport) deliverLogged(ctx context.Context, sub driver.Subscription, 
 }
 
 func (t *transport) deliverRequeued(ctx context.Context, sub driver.Subscription, to driver.Receiver) error {
-	shelf, began := t.requeued(sub), time.Now()
+	shelf, began := t.requeued(sub), clock.From(ctx).Now()
 	lingering, cancel := again.Linger(ctx, follow.Grace)
 	defer cancel()
 

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/follow"
 	"github.com/millrace/millrace/internal/pump"
 )
@@ -77,7 +78,7 @@ func (t *transport) poisoned(sub driver.Subscription) driver.Shelf {
 }
 
 func (t *transport) Requeue(ctx context.Context, sub driver.Subscription, delay time.Duration, messages ...driver.Message) error {
-	err := t.requeued(sub).Put(ctx, time.Now().Add(delay), messages...)
+	err := t.requeued(sub).Put(ctx, clock.From(ctx).Now().Add(delay), messages...)
 	if p, ok := t.pumps.Load(sub.Queue()); ok {
 		p.(*pump.Pump).Wake()
 	}

@@ -1,0 +1,80 @@
+// Package content owns the way from a message's body, as its sender packed it, to the
+// bytes that a codec reads.
+package content
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/envelope"
+)
+
+// Of returns an event's own bytes: unzipped, out of its CloudEvents envelope and, if
+// they are text, in UTF-8.
+func Of(headers map[string]string, body []byte, text bool) (_ []byte, err error) {
+	var media, charset string
+	if contentType := headers[envelope.ContentType]; contentType != "" {
+		var parameters map[string]string
+		media, parameters, _ = mime.ParseMediaType(contentType) // one that is malformed says nothing
+		charset = parameters["charset"]
+	}
+	// Java's senders name the character set here, and Spring puts "gzip" before it.
+	for coding := range strings.FieldsFuncSeq(headers[envelope.ContentEncoding], func(r rune) bool { return strings.ContainsRune(",: ", r) }) {
+		switch strings.ToLower(coding) {
+		case "identity", "binary":
+		case "gzip":
+			if body, err = unzip(body); err != nil {
+				return nil, fmt.Errorf("unzip the body: %w", err)
+			}
+		default:
+			charset = cmp.Or(charset, coding)
+		}
+	}
+	structured := media == envelope.Structured
+	if text || structured {
+		body, err = toUTF8(body, charset)
+	}
+	if err == nil && structured {
+		return envelope.Data(body)
+	}
+	return body, err
+}
+
+func unzip(body []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if body, err = io.ReadAll(io.LimitReader(reader, driver.MaxBodyBytes+1)); err != nil {
+		return nil, err
+	}
+	return body, driver.Message{Body: body}.CheckLimits()
+}
+
+func toUTF8(body []byte, charset string) ([]byte, error) {
+	// The decoder of JSON would put U+FFFD in the place of what is not UTF-8, and so would x/text's.
+	if charset == "" || strings.EqualFold(charset, "utf-8") || strings.EqualFold(charset, "utf8") {
+		if !utf8.Valid(body) {
+			return nil, errors.New("the body is not UTF-8, and names no other character set")
+		}
+		return bytes.TrimPrefix(body, []byte("\ufeff")), nil
+	}
+	encoding, err := ianaindex.IANA.Encoding(charset)
+	if err != nil || encoding == nil {
+		return nil, fmt.Errorf("%.40q is neither gzip nor a known character set", charset)
+	}
+	body, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), body)
+	return body, err
+}
