@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/catalog"
 	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/rig"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -49,12 +51,12 @@ type App struct {
 	unobserve func() error
 
 	// abort cancels the handlers' contexts, and drain ends the taking of messages.
-	abort, drain context.CancelFunc
-	draining     context.Context
-	stopped      chan struct{} // closed when consumers and the relay have ended
-	served       chan struct{} // closed when the last HTTP request has ended
-	failure      atomic.Pointer[error]
-	failed       chan struct{}
+	abort, drain       context.CancelFunc
+	handlers, draining context.Context
+	stopped            chan struct{} // closed when consumers and the relay have ended
+	served             chan struct{} // closed when the last HTTP request has ended
+	failure            atomic.Pointer[error]
+	failed             chan struct{}
 
 	started, running atomic.Bool
 	stop             sync.Once
@@ -97,11 +99,10 @@ func newApp(at site, name string, options []fx.Option) (*App, error) {
 		}
 		return nil, shorten(err, at)
 	}
-	var handlers context.Context
 	root := app.engine.rig.Clock.Into(context.Background())
-	handlers, app.abort = context.WithCancel(root)
+	app.handlers, app.abort = context.WithCancel(root)
 	app.draining, app.drain = context.WithCancel(root)
-	app.engine.assemble(handlers)
+	app.engine.assemble(app.handlers)
 	return app, nil
 }
 
@@ -116,12 +117,23 @@ func (a *App) firstSetUp(ctx context.Context) error {
 // Start migrates the store, declares the subscriptions, runs the start hooks, and
 // begins to consume and to serve HTTP. If the broker or the store is down, it
 // succeeds all the same, and the app is not ready until they are up.
-func (a *App) Start(ctx context.Context) (err error) {
+func (a *App) Start(ctx context.Context) error {
+	return a.start(ctx, func(context.Context) error { return nil })
+}
+
+// start calls beforeWork once the start hooks have run.
+func (a *App) start(ctx context.Context, beforeWork func(context.Context) error) (err error) {
+	if file := os.Getenv(catalog.EnvFile); file != "" {
+		return cmp.Or(a.describe(ctx, file, os.Getenv(catalog.EnvApply) != ""), errDescribed)
+	}
 	if a.started.Swap(true) {
 		return errors.New("the app has been started before")
 	}
 	if err := a.fx.Start(ctx); err != nil {
 		return err
+	}
+	if err := beforeWork(ctx); err != nil {
+		return errors.Join(err, a.fx.Stop(ctx))
 	}
 	if a.unobserve, err = a.engine.telemetry.Observe(a.readings); err != nil {
 		return errors.Join(err, a.fx.Stop(ctx))
@@ -169,6 +181,9 @@ func (a *App) work() {
 	}
 	for _, sub := range e.subscriptions {
 		consumers.Go(func() { sub.run(a.draining) })
+	}
+	for _, procedure := range e.procedures {
+		consumers.Go(func() { procedure.run(a.draining, a.handlers, e) })
 	}
 	if e.store != nil && !e.passive {
 		consumers.Go(func() { scheduler.Run(a.draining, e.store, e.log) })

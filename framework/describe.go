@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/catalog"
 	"github.com/millrace/millrace/internal/schema"
 )
+
+var errDescribed = errors.New("the app has described itself to the millrace command, and does not start")
 
 // describe serves the millrace command: it writes the app's catalog to a file. It runs
 // no start hook and takes no message.
@@ -32,13 +34,12 @@ func (a *App) describe(ctx context.Context, file string, apply bool) error {
 }
 
 func (e *engine) catalog(name string) (catalog.App, error) {
-	app, topics := catalog.App{Name: name}, slices.Clone(e.topics)
+	app, topics := catalog.App{Name: name}, e.ownTopics()
 	for _, s := range e.subscriptions {
 		sub := s.Subscription
-		topics = append(topics, s.topic)
 		app.Subscriptions = append(app.Subscriptions, catalog.Subscription{
 			Queue: sub.Queue(), Topic: sub.Topic, Name: sub.Name, Ordered: sub.Ordered, Partitions: s.partitions,
-			Projection: s.Reset != nil, Types: slices.Sorted(maps.Keys(s.Handlers)), All: s.Fallback != nil,
+			Projection: s.Reset != nil, Types: slices.Sorted(maps.Keys(s.Handlers)), All: s.Fallback != nil, Layout: sub.Layout,
 		})
 	}
 	slices.SortFunc(app.Subscriptions, func(a, b catalog.Subscription) int { return strings.Compare(a.Queue, b.Queue) })
@@ -49,7 +50,7 @@ func (e *engine) catalog(name string) (catalog.App, error) {
 		described, known := byName[topic.name]
 		if !known {
 			described = catalog.Topic{
-				Topic: driver.Topic{Name: topic.name}, ContentType: "application/json",
+				Topic: topic.shape, ContentType: topic.contentType(),
 				Produced: i < len(e.topics), Internal: strings.HasPrefix(topic.name, reservedPrefix),
 			}
 		}
@@ -61,6 +62,14 @@ func (e *engine) catalog(name string) (catalog.App, error) {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		app.Topics = append(app.Topics, byName[name])
 	}
+	for _, a := range e.procedures {
+		request, errRequest := schema.Of(a.request)
+		reply, errReply := schema.Of(a.reply)
+		if err := errors.Join(errRequest, errReply); err != nil {
+			return app, fmt.Errorf("the schemas of %s: %w", a.name, err)
+		}
+		app.Procedures = append(app.Procedures, catalog.Procedure{Name: a.name, Request: request, Reply: reply})
+	}
 	return app, nil
 }
 
@@ -71,8 +80,14 @@ func (t *Topic) describeEvents(to *catalog.Topic) (err error) {
 		if known {
 			continue
 		}
+		if goType.Kind() == reflect.Pointer {
+			goType = goType.Elem()
+		}
 		event := catalog.Event{Type: name, Version: len(t.chains[name]) + 1, GoType: goType.PkgPath() + "." + goType.Name()}
-		if event.Schema, err = schema.Of(goType); err != nil {
+		if t.codec == nil {
+			event.Schema, err = schema.Of(goType)
+		}
+		if err != nil {
 			return fmt.Errorf("the schema of %s: %w", name, err)
 		}
 		to.Events = slices.Insert(to.Events, at, event)

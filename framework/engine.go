@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -21,6 +22,7 @@ import (
 	"github.com/millrace/millrace/internal/history"
 	"github.com/millrace/millrace/internal/relay"
 	"github.com/millrace/millrace/internal/rig"
+	"github.com/millrace/millrace/internal/shelving"
 	"github.com/millrace/millrace/internal/telemetry"
 )
 
@@ -31,6 +33,7 @@ type engine struct {
 	store     driver.Store // nil if the app has none
 	transport driver.Transport
 	broker    driver.Broker // the transport, if it is one
+	calls     driver.Calls  // likewise
 	traces    trace.TracerProvider
 	metrics   metric.MeterProvider
 	telemetry *telemetry.Telemetry
@@ -41,6 +44,7 @@ type engine struct {
 	claims        map[string]site
 	topics        []*Topic // those that the app produces
 	subscriptions []*subscription
+	procedures    []*answerer
 	migrations    []driver.Migrations
 	middleware    []message.HandlerMiddleware
 
@@ -51,6 +55,8 @@ type engine struct {
 	// stored is set once the store is ready for use, and declared once the
 	// transport is too.
 	stored, declared atomic.Bool
+	// introduced has, by name, the *Topic whose shape the relay or the broker is known to have.
+	introduced sync.Map
 }
 
 type engineNeeds struct {
@@ -79,6 +85,9 @@ func newEngine(in engineNeeds) (e *engine, err error) {
 	e.broker, _ = in.Transport.(driver.Broker)
 	if e.broker == nil && e.store == nil {
 		return nil, fmt.Errorf("the transport is no broker, so %w", errNoStore)
+	}
+	if e.calls, _ = in.Transport.(driver.Calls); e.broker != nil && e.store != nil {
+		e.transport = shelving.Beside(e.broker, e.store)
 	}
 	e.telemetry, err = telemetry.New(e.traces, e.metrics, e.transport.System(), e.store != nil)
 	return e, err
@@ -137,6 +146,9 @@ func (e *engine) setUp(ctx context.Context) error {
 		if err := e.store.Migrate(ctx, e.migrations...); err != nil {
 			return err
 		}
+		if err := e.saveTopics(ctx); err != nil {
+			return err
+		}
 		for _, sub := range e.subscriptions {
 			if err := sub.register(ctx); err != nil {
 				return fmt.Errorf("subscription %s: %w", sub.Subscription.Queue(), err)
@@ -154,13 +166,18 @@ func (e *engine) setUp(ctx context.Context) error {
 		if e.broker == nil {
 			break
 		}
-		if err := e.broker.DeclareTopic(ctx, topic.name); err != nil {
+		if err := e.broker.DeclareTopic(ctx, topic.shape); err != nil {
 			return fmt.Errorf("topic %s: %w", topic.name, err)
 		}
 	}
 	for _, sub := range e.subscriptions {
 		if err := sub.declare(ctx); err != nil {
 			return fmt.Errorf("subscription %s: %w", sub.Subscription.Queue(), err)
+		}
+	}
+	for _, a := range e.procedures {
+		if err := e.calls.DeclareProcedure(ctx, a.name); err != nil {
+			return fmt.Errorf("procedure %s: %w", a.name, err)
 		}
 	}
 	if e.broker != nil {

@@ -26,7 +26,7 @@ var (
 	ErrReceipt = errors.New("not a receipt")
 
 	// ErrUnroutable means that an app without a store published an event that
-	// no subscription is there to receive.
+	// no subscription is there to receive, or that no app has ever answered a [Procedure].
 	ErrUnroutable = errors.New("no subscription is bound to the topic")
 )
 

@@ -157,19 +157,15 @@ func (s *subscription) setFallback(handler message.NoPublishHandlerFunc) error {
 // withService is an option that needs a value from the fx graph.
 func withService[S any](at site, missing bool, apply func(*subscription, S) error) SubscribeOption {
 	return SubscribeOption{wire: func(queue string) fx.Option {
-		return fx.Options(
-			fx.Invoke(func(e *engine) { e.wiring = at }),
-			fx.Invoke(func(e *engine, service S) error {
-				e.wiring = ""
-				err := errors.New("the handler is nil")
-				if !missing {
-					err = apply(e.subscription(queue), service)
-				}
-				if err != nil {
-					return at.errorf("subscription %s: %w", queue, err)
-				}
-				return nil
-			}),
-		)
+		return needing(at, func(e *engine, service S) error {
+			err := errors.New("the handler is nil")
+			if !missing {
+				err = apply(e.subscription(queue), service)
+			}
+			if err != nil {
+				return at.errorf("subscription %s: %w", queue, err)
+			}
+			return nil
+		})
 	}}
 }

@@ -61,10 +61,13 @@ func (o *Operator) logged(ctx context.Context, before int64, read func(before in
 	}
 	events := make([]Logged, len(entries))
 	for i, entry := range entries {
-		m := entry.Message
-		events[i] = Logged{log, entry.Position, m.ID, m.Topic, m.Type, m.Key, m.Version, m.Time, m.Headers, m.Body, telemetry.TraceOf(m)}
+		events[i] = loggedFrom(log, entry.Position, entry.Message)
 	}
 	return events, nil
+}
+
+func loggedFrom(log string, position int64, m driver.Message) Logged {
+	return Logged{log, position, m.ID, m.Topic, m.Type, m.Key, m.Version, m.Time, m.Headers, m.Body, telemetry.TraceOf(m)}
 }
 
 // Fate is what a subscription has done with an event.
@@ -104,7 +107,8 @@ func (o *Operator) Fates(ctx context.Context, queue string, events ...Logged) ([
 		if _, loaded := progress[part]; !loaded {
 			progress[part], err = feed.Load(ctx, o.engine.store, part)
 		}
-		if event.Topic != r.Subscription.Topic || !wanted.All && !slices.Contains(wanted.Types, event.Type) {
+		if event.Topic != r.Subscription.Topic || !wanted.All && !slices.Contains(wanted.Types, event.Type) ||
+			!r.Subscription.Shape().Routes(event.Headers[driver.HeaderRoute]) {
 			fates[i] = FateSkipped
 		} else if err == nil {
 			fates[i], err = o.fate(ctx, r.Subscription, m, progress[part].Passed(event.Log, event.Position), progress[part].Since)

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -22,6 +23,14 @@ func checkName(name, marks string) error {
 		}
 	}
 	return nil
+}
+
+// checkPublicName is checkName for what becomes the name of an exchange or a queue as it is.
+func checkPublicName(name string) error {
+	if strings.HasPrefix(name, "amq.") || strings.HasPrefix(name, reservedPrefix) {
+		return errors.New(`names that start with "amq." or "millrace." are reserved`)
+	}
+	return checkName(name, "._-")
 }
 
 // isText reports whether every store and transport keeps s unchanged.

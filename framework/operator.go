@@ -3,6 +3,7 @@ package framework
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -244,6 +245,9 @@ func (o *Operator) local(queue string) []*consumer.Consumer {
 
 // requeue sends messages to a subscription, each to the partition that has its key.
 func (o *Operator) requeue(ctx context.Context, r driver.Registration, messages []driver.Message) error {
+	if r.Subscription.Shape().Broadcast {
+		return errors.New("a broadcast has a queue in each process, so nothing can be sent back to it")
+	}
 	batches := map[driver.Subscription][]driver.Message{}
 	for _, m := range messages {
 		part := partition.Of(r.Subscription, r.Partitions, m)

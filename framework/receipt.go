@@ -34,6 +34,7 @@ type receiptEvent struct {
 	Topic string `json:"topic"`
 	Type  string `json:"type"`
 	Key   string `json:"key,omitempty"`
+	Route string `json:"route,omitempty"`
 }
 
 type receiptKey struct{}
@@ -53,8 +54,8 @@ func noteForReceipt(ctx context.Context, messages []driver.Message) {
 	notes.mu.Lock()
 	defer notes.mu.Unlock()
 	for _, m := range messages {
-		event, last := receiptEvent{m.ID, m.Topic, m.Type, m.Key}, len(notes.events)-1
-		if last >= 0 && m.Key != "" && notes.events[last] == (receiptEvent{notes.events[last].ID, m.Topic, m.Type, m.Key}) {
+		event, last := receiptEvent{m.ID, m.Topic, m.Type, m.Key, m.Headers[driver.HeaderRoute]}, len(notes.events)-1
+		if last >= 0 && m.Key != "" && notes.events[last] == (receiptEvent{notes.events[last].ID, m.Topic, m.Type, m.Key, m.Headers[driver.HeaderRoute]}) {
 			notes.events = notes.events[:last]
 		}
 		notes.events = append(notes.events, event)
@@ -112,7 +113,7 @@ func (o *Operator) Await(ctx context.Context, queue string, receipt Receipt) err
 	}
 	sub := o.engine.subscriptions[at]
 	for _, event := range content.Events {
-		if event.Topic != sub.Subscription.Topic || sub.Handlers[event.Type] == nil && sub.Fallback == nil {
+		if event.Topic != sub.Subscription.Topic || sub.Handlers[event.Type] == nil && sub.Fallback == nil || !sub.layout.Routes(event.Route) {
 			continue
 		}
 		if !isText(event.ID + event.Key) {

@@ -48,7 +48,7 @@ func (o *Operator) Replay(ctx context.Context, queue string, since, before time.
 			for _, entry := range page.Entries {
 				m := entry.Message
 				more = more && m.Time.Sub(before) < replaySlack
-				if !m.Time.Before(since) && m.Time.Before(before) && entry.Position <= ends[log] {
+				if !m.Time.Before(since) && m.Time.Before(before) && entry.Position <= ends[log] && r.Subscription.Shape().Routes(m.Headers[driver.HeaderRoute]) {
 					m = m.WithHeaders(map[string]string{headerReplayOf: m.ID})
 					m.ID = envelope.NewID()
 					copies = append(copies, m)

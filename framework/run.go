@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"go.uber.org/fx"
-
-	"github.com/millrace/millrace/internal/catalog"
 )
 
 // stopMargin is what a stop may take beyond the longest handler timeout.
@@ -28,16 +26,13 @@ func Run(name string, options ...fx.Option) error {
 	if err != nil {
 		return err
 	}
-	if file := os.Getenv(catalog.EnvFile); file != "" {
-		return app.describe(context.Background(), file, os.Getenv(catalog.EnvApply) != "")
-	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
 
 	signalled, err := untilSignal(context.Background(), signals, app.Start)
 	if err != nil {
-		if signalled {
+		if signalled || errors.Is(err, errDescribed) {
 			return nil
 		}
 		return err
@@ -47,14 +42,20 @@ func Run(name string, options ...fx.Option) error {
 	}
 
 	app.engine.log.Info("stopping", "app", name)
-	budget := stopMargin
-	for _, c := range app.engine.consumers {
-		budget = max(budget, c.Timeout+stopMargin)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), budget)
+	ctx, cancel := context.WithTimeout(context.Background(), app.engine.stopBudget())
 	defer cancel()
 	_, stopErr := untilSignal(ctx, signals, app.Stop)
 	return errors.Join(err, stopErr)
+}
+
+func (e *engine) stopBudget() (longest time.Duration) {
+	for _, c := range e.consumers {
+		longest = max(longest, c.Timeout)
+	}
+	if len(e.procedures) > 0 {
+		longest = max(longest, callTimeout)
+	}
+	return longest + stopMargin
 }
 
 // wait returns when the app should stop, with the reason if that is a failure.

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/feed"
 	"github.com/millrace/millrace/internal/partition"
+	"github.com/millrace/millrace/internal/shelving"
 )
 
 // stored returns what the store remembers of the subscription, and false if nothing.
@@ -29,7 +30,7 @@ func (s *subscription) register(ctx context.Context) error {
 	return store.Exclusive(ctx, "register/"+sub.Queue(), func(ctx context.Context) error {
 		next := driver.Registration{Subscription: sub, Partitions: s.partitions, Projection: s.Reset != nil}
 		old, known, err := s.stored(ctx)
-		if err == nil {
+		if s.retire(old.Subscription); err == nil {
 			err = s.saveInterests(ctx)
 		}
 		switch {
@@ -71,12 +72,15 @@ func (s *subscription) declare(ctx context.Context) error {
 	e := s.engine
 	for _, queue := range e.queues(s.Subscription, s.partitions) {
 		err := e.transport.Declare(ctx, queue)
-		if err == nil {
+		if err == nil && !shelving.Keeps(queue) {
 			err = e.unshelve(ctx, queue.Queue(), func(m driver.Message) error { return e.transport.Requeue(ctx, queue, 0, m) })
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if shelving.Keeps(s.Subscription) {
+		return nil
 	}
 	return e.unshelve(ctx, s.Subscription.PoisonQueue(), func(m driver.Message) error { return e.transport.Poison(ctx, s.Subscription, m) })
 }
@@ -134,5 +138,5 @@ func (s *subscription) split(ctx context.Context) error {
 	if now.Partitions != s.partitions {
 		return fmt.Errorf("it now has %d partitions; replace this replica", max(now.Partitions, 1))
 	}
-	return errors.Join(partition.Split(ctx, s.engine.store, s.engine.broker, s.Subscription, s.partitions), context.Cause(ctx))
+	return errors.Join(partition.Split(ctx, s.engine.store, s.engine.broker, s.Subscription, s.partitions, s.KeyOf), context.Cause(ctx))
 }

@@ -1,7 +1,9 @@
 package framework
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -49,7 +51,7 @@ func subscribe(at site, topic *Topic, name string, options []SubscribeOption) fx
 			steps = append(steps, option.wire(sub.Queue()))
 		}
 	}
-	return fx.Options(append(steps, step(func(e *engine) error { return e.subscription(sub.Queue()).complete() }))...)
+	return fx.Options(append(steps, step(func(e *engine) error { return e.subscription(sub.Queue()).complete(at) }))...)
 }
 
 // subscription is a declaration as one app has wired it.
@@ -59,6 +61,7 @@ type subscription struct {
 	topic         *Topic
 	partitions    int // 0 if it is not split
 	fromBeginning bool
+	layout        driver.Layout
 	// consumers has one for each partition, once the app is wired.
 	consumers []*consumer.Consumer
 }
@@ -73,26 +76,36 @@ func (e *engine) addSubscription(topic *Topic, sub driver.Subscription, at site)
 	if err := e.claim("subscription "+sub.Queue(), at); err != nil {
 		return err
 	}
-	e.subscriptions = append(e.subscriptions, &subscription{engine: e, topic: topic, Settings: consumer.Settings{
+	e.subscriptions = append(e.subscriptions, &subscription{engine: e, topic: topic, layout: driver.Layout{Topic: topic.shape}, Settings: consumer.Settings{
 		Subscription: sub,
 		Handlers:     map[string]*consumer.Handler{},
-		Concurrency:  64,
 		Timeout:      30 * time.Second,
-		Retry:        failure.Policy{Attempts: 30, First: time.Second, Most: 15 * time.Minute},
 		ProbeEvery:   5 * time.Second,
 		Remember:     14 * 24 * time.Hour,
 	}})
 	return nil
 }
 
-func (e *engine) subscription(queue string) *subscription {
-	return e.subscriptions[slices.IndexFunc(e.subscriptions, func(s *subscription) bool { return s.Subscription.Queue() == queue })]
+// subscription returns the one that is being wired, by its topic, a dot and its name.
+func (e *engine) subscription(id string) *subscription {
+	return e.subscriptions[slices.IndexFunc(e.subscriptions, func(s *subscription) bool { return s.Subscription.Topic+"."+s.Subscription.Name == id })]
 }
 
 // complete checks the subscription once all its options have been applied.
-func (s *subscription) complete() error {
-	s.Subscription.CountDeaths = s.engine.store == nil
+func (s *subscription) complete(at site) error {
+	concurrency, retry := 64, failure.Policy{Attempts: 30, First: time.Second, Most: 15 * time.Minute}
+	if s.layout.Broadcast {
+		concurrency, retry = 1, failure.Policy{Attempts: 3, First: 100 * time.Millisecond, Most: time.Second}
+	}
+	s.Concurrency, s.Retry = cmp.Or(s.Concurrency, concurrency), cmp.Or(s.Retry, retry)
+	s.Subscription.CountDeaths = s.engine.store == nil && !s.layout.Broadcast
+	if err := s.place(at); err != nil {
+		return err
+	}
+	s.findKeys()
 	switch {
+	case s.DefaultType != "" && s.Handlers[s.DefaultType] == nil && s.Fallback == nil:
+		return fmt.Errorf("it has no handler for its DefaultType %s", s.DefaultType)
 	case len(s.Handlers) == 0 && s.Fallback == nil:
 		return errors.New("it has no handler: add framework.On or framework.OnTx")
 	case s.Subscription.Ordered && s.engine.store == nil:

@@ -66,11 +66,8 @@ func (t *Topic) refuse(at site, err error) *Topic {
 const reservedPrefix = "millrace."
 
 func (t *Topic) define(events []Event) error {
-	if err := checkName(t.name, "._-"); err != nil {
+	if err := checkPublicName(t.name); err != nil {
 		return err
-	}
-	if strings.HasPrefix(t.name, "amq.") || strings.HasPrefix(t.name, reservedPrefix) {
-		return errors.New(`names that start with "amq." or "millrace." are reserved`)
 	}
 	var upcasters []upcaster
 	for _, event := range events {

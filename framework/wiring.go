@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.uber.org/dig"
+	"go.uber.org/fx"
 )
 
 // site is the file and line of a declaration in the user's code.
@@ -41,6 +42,18 @@ func (at site) wrap(err error) error {
 		return placed
 	}
 	return &wiringError{at, err}
+}
+
+// needing is a step of the wiring that takes a value from the fx graph. If there is
+// none, the error is placed at the site.
+func needing[S any](at site, step func(*engine, S) error) fx.Option {
+	return fx.Options(
+		fx.Invoke(func(e *engine) { e.wiring = at }),
+		fx.Invoke(func(e *engine, service S) error {
+			e.wiring = ""
+			return step(e, service)
+		}),
+	)
 }
 
 // claim records a declaration whose name must be unique in the app.

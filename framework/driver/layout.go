@@ -71,6 +71,8 @@ type Layout struct {
 	Queue Queue `json:"queue,omitzero"`
 	// Bindings are the routing keys or patterns, on a topic that is routed.
 	Bindings []string `json:"bindings,omitempty"`
+	// Retired are bindings that the subscription once had, and that are to be removed.
+	Retired []string `json:"retired,omitempty"`
 	// Broadcast gives each process a queue of its own, which ends with it.
 	Broadcast bool `json:"broadcast,omitempty"`
 	// Prefetch, if set, takes the place of [Prefetch], and is no larger.

@@ -25,7 +25,7 @@ type Registration struct {
 
 // Registry lists the subscriptions that have used a store.
 type Registry interface {
-	// Register adds a subscription, or updates its Ordered, Partitions and Projection.
+	// Register adds a subscription, or updates its Subscription, Partitions and Projection.
 	// It ignores the other fields.
 	Register(ctx context.Context, r Registration) error
 	// Registrations returns them all, by queue name.

@@ -22,12 +22,32 @@ type Subscription struct {
 	// CountDeaths asks the transport to fill in [Delivery.Deaths], because the
 	// app has no store to count them in.
 	CountDeaths bool
+	// Layout is nil for the usual queue on the usual fanout. Nobody changes it in place.
+	Layout *Layout
+}
+
+// Shape returns the subscription's layout, which may be the usual one.
+func (s Subscription) Shape() Layout {
+	if s.Layout == nil {
+		return Layout{Topic: Topic{Name: s.Topic}}
+	}
+	return *s.Layout
+}
+
+// HasHistory reports whether a broker gives the subscription's queue every event of its
+// topic, in order, and drops none. Only then does a gap mean that some were lost.
+func (s Subscription) HasHistory() bool {
+	l := s.Layout
+	return l == nil || l.Topic.Kind == Fanout && !l.Broadcast && !l.Queue.Existing && len(l.Queue.Arguments) == 0
 }
 
 // Queue is the name of the subscription or its partition, across the system.
 func (s Subscription) Queue() string {
 	if s.Part.Of > 1 {
-		return fmt.Sprintf("%s.%s.%dof%d", s.Topic, s.Name, s.Part.Index+1, s.Part.Of)
+		return fmt.Sprintf("%s.%dof%d", s.Whole().Queue(), s.Part.Index+1, s.Part.Of)
+	}
+	if s.Layout != nil && s.Layout.Queue.Name != "" {
+		return s.Layout.Queue.Name
 	}
 	return s.Topic + "." + s.Name
 }
@@ -77,6 +97,15 @@ type Receiver interface {
 	Receive(Delivery)
 }
 
+// Inbound is a [Receiver] for a loop. It must have room for a whole [Prefetch].
+type Inbound chan Delivery
+
+// Connected implements [Receiver].
+func (Inbound) Connected() {}
+
+// Receive implements [Receiver].
+func (in Inbound) Receive(d Delivery) { in <- d }
+
 // Depth counts the messages of a subscription that a transport holds.
 type Depth struct {
 	// Waiting may leave out the deliveries that a consumer has in hand.
@@ -120,8 +149,10 @@ type Transport interface {
 type Broker interface {
 	Transport
 
-	// DeclareTopic makes a topic exist, so that others can bind to it.
-	DeclareTopic(ctx context.Context, topic string) error
+	// DeclareTopic makes a topic exist, so that others can bind to it. Publish takes a
+	// topic that this has not been called for to be the usual fanout. The error wraps
+	// [ErrMissing] if an exchange or a queue that must exist does not.
+	DeclareTopic(ctx context.Context, topic Topic) error
 
 	// Publish sends messages, those of a topic in order, and returns once the
 	// broker has made them durable. It counts those that reached no subscription.

@@ -42,11 +42,11 @@ func unroutable(t *testing.T, p process, broker driver.Broker) {
 	require.NoError(t, broker.Ping(ctx))
 	assert.Zero(t, got(broker.Publish(ctx)).must(t))
 	assert.Equal(t, 2, got(broker.Publish(ctx, messages[0], messages[0])).must(t), "a topic that nobody declared")
-	require.NoError(t, broker.DeclareTopic(ctx, topic))
+	require.NoError(t, broker.DeclareTopic(ctx, driver.Topic{Name: topic}))
 	assert.Equal(t, len(messages), got(broker.Publish(ctx, messages...)).must(t))
 
 	require.NoError(t, broker.Declare(ctx, sub))
-	require.NoError(t, broker.DeclareTopic(ctx, topic))
+	require.NoError(t, broker.DeclareTopic(ctx, driver.Topic{Name: topic}))
 	assert.Equal(t, 3, got(broker.Publish(ctx, slices.Concat(inTopic("stock", messages[:3]), messages[:2])...)).must(t))
 	r := p.consume(t, sub)
 	r.expect(messages[:2]...)
@@ -78,7 +78,7 @@ func cancelledBrokerCalls(t *testing.T, p process, broker driver.Broker) {
 	ctx, sub := cancelled(t), ordered("email")
 	require.NoError(t, broker.Declare(t.Context(), sub))
 	require.ErrorIs(t, broker.Ping(ctx), context.Canceled)
-	require.ErrorIs(t, broker.DeclareTopic(ctx, topic), context.Canceled)
+	require.ErrorIs(t, broker.DeclareTopic(ctx, driver.Topic{Name: topic}), context.Canceled)
 	require.ErrorIs(t, got(broker.Publish(ctx, event("a", ""))).err, context.Canceled)
 	p.expectNoMore(t, p.consume(t, sub))
 }

@@ -21,6 +21,8 @@ type Activity struct {
 	Handled, Retried, Poisoned int64
 	// Open is the number of deliveries that are not yet settled.
 	Open int64
+	// Running is false until the consumer has its subscription to itself, and while it is paused.
+	Running bool
 	// Busy means that something runs, or is about to.
 	Busy bool
 	// Stalled, if set, is when the breaker lets the next message through. Nothing runs until then.
@@ -29,8 +31,11 @@ type Activity struct {
 
 // tally counts for [Activity].
 type tally struct {
-	position, arrived, attempts, handled, retried, poisoned, open, handOffs atomic.Int64
+	position, arrived, attempts, handled, retried, poisoned, open, handOffs, quota atomic.Int64
 }
+
+// SetQuota makes the consumer leave alone the deliveries after its first n.
+func (c *Consumer) SetQuota(n int64) { c.tally.quota.Store(n) }
 
 func (t *tally) count(result outcome) {
 	switch result {
@@ -49,7 +54,8 @@ func (t *tally) count(result outcome) {
 func (c *Consumer) Activity() Activity {
 	t, s := &c.tally, c.current.Load()
 	a := Activity{Position: t.position.Load(), Arrived: t.arrived.Load(), Attempts: t.attempts.Load()}
-	a.Busy = s == nil || s.ctx.Err() != nil || s.feed != nil && s.feed.Catching()
+	a.Running = s != nil && s.ctx.Err() == nil
+	a.Busy = !a.Running || s.feed != nil && s.feed.Catching()
 	out, lines := c.gate.Len()
 	if until := c.breaker.Stalled(); !until.IsZero() && out == 1 { // the one that waits for the breaker
 		a.Stalled = until
@@ -61,11 +67,14 @@ func (c *Consumer) Activity() Activity {
 	return a
 }
 
-// Due returns the first times at which something that the store keeps for the
-// subscription is to run or to be poisoned.
+// Due returns the first times at which something that waits in the store or in memory
+// is to run or to be poisoned.
 func (c *Consumer) Due(ctx context.Context) (due []time.Time, err error) {
+	for at := range c.sleepers.Range {
+		due = append(due, *at.(*time.Time))
+	}
 	if c.env.Store == nil {
-		return nil, nil
+		return due, nil
 	}
 	slots, err := c.env.Store.Shelf(c.Subscription.Queue()).Upcoming(ctx, 1)
 	for _, state := range [...]driver.State{driver.Scheduled, driver.Condemned} {

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
@@ -36,12 +37,17 @@ func (c *Consumer) bulk(messages []driver.Message, commit func(context.Context, 
 	}
 	steps := make([]step, 0, len(messages))
 	for i, m := range messages {
-		if handler := c.Handlers[m.Type]; handler != nil {
+		if handler := c.handlerFor(m.Type); handler != nil && c.wants(m) {
+			if m.Key, err = c.KeyOf(m); err != nil {
+				return err
+			}
 			steps = append(steps, step{Attempt: c.attempt(m, 1), index: i, handler: handler})
 			s := &steps[len(steps)-1]
 			if s.input, err = handler.Decode(&s.Attempt, m.Body); err != nil {
 				return err
 			}
+		} else if c.wants(m) {
+			return errors.New("a message has to be poisoned")
 		}
 	}
 

@@ -38,6 +38,10 @@ type Settings struct {
 	Handlers   map[string]*Handler
 	Fallback   *Handler
 	Middleware []message.HandlerMiddleware
+	// DefaultType is taken for that of a message which has none.
+	DefaultType string
+	// Key, if set, finds the key of a message which has none.
+	Key func(driver.Message) string
 
 	// Reset, if set, empties the tables of a projection.
 	Reset driver.TxFunc

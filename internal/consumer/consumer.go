@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,10 +23,12 @@ import (
 // Consumer runs one subscription.
 type Consumer struct {
 	Settings
-	env   Env
-	log   *slog.Logger
-	inbox driver.Inbox // nil without a store
-	holds driver.Holds // nil unless the subscription is ordered
+	env      Env
+	log      *slog.Logger
+	shape    driver.Layout
+	brokered bool
+	inbox    driver.Inbox // nil without a store, and for a broadcast
+	holds    driver.Holds // nil unless the subscription is ordered
 
 	gate     *ordering.Gate[*job]
 	breaker  *breaker.Breaker
@@ -37,6 +40,8 @@ type Consumer struct {
 	handlers context.Context
 	clock    *clock.Clock
 	tally    tally
+	// sleepers has as its keys the *time.Time of each retry that waits in memory.
+	sleepers sync.Map
 
 	// registration is the store's as last read, and registered fires when it is read.
 	registration atomic.Pointer[driver.Registration]
@@ -52,6 +57,7 @@ func New(handlers context.Context, settings Settings, env Env) *Consumer {
 	c := &Consumer{
 		Settings: settings,
 		env:      env,
+		shape:    settings.Subscription.Shape(),
 		log:      env.Log.With("subscription", settings.Subscription.Queue()),
 		gate:     ordering.New[*job](settings.Concurrency),
 		toRouter: make(chan *message.Message, settings.Concurrency),
@@ -60,7 +66,9 @@ func New(handlers context.Context, settings Settings, env Env) *Consumer {
 		batchers: map[*Handler]*batcher{},
 	}
 	c.breaker = &breaker.Breaker{Threshold: settings.BreakAfter, LongestWait: settings.ProbeEvery, OnChange: c.logBreaker, Clock: c.clock}
-	if env.Store != nil {
+	_, c.brokered = env.Transport.(driver.Broker)
+	c.tally.quota.Store(math.MaxInt64)
+	if env.Store != nil && !c.shape.Broadcast {
 		c.inbox = env.Store.Inbox(settings.Subscription.Whole().Queue())
 	}
 	if settings.Subscription.Ordered {

@@ -57,7 +57,7 @@ func (s *shift) loadHead(a *attempt) bool {
 func (s *shift) routerMessage(a *attempt) *message.Message {
 	m := a.Message
 	a.Attempt = s.attempt(m, failure.RecordOf(m).Attempts+1)
-	a.handler = s.handlerFor(m.Type)
+	a.handler, a.untyped, m = s.handlerFor(m.Type), m.Type == "", a.Message
 	ctx := context.WithValue(handling.With(s.handlers, &a.Attempt), attemptKey{}, a)
 	if len(s.Middleware) == 0 && s.Fallback == nil {
 		// No user code sees this message, so it needs no copies.

@@ -112,8 +112,12 @@ func (c *Consumer) handle(msg *message.Message) error {
 	switch {
 	case a == nil:
 		return errors.New("a middleware dropped the message's context; derive the new one from msg.Context()")
+	case a.refusal != nil:
+		return a.refusal
 	case a.Message.Type == "" && a.handler == nil:
-		return failure.Permanent(errors.New("the message has no event type"))
+		return failure.Permanent(errors.New("the message has no event type; give the subscription a DefaultType or a raw handler"))
+	case a.handler == nil && c.shape.Topic.Kind == driver.WorkQueue:
+		return failure.Permanent(fmt.Errorf("the worker has no handler for %q", a.Message.Type))
 	case a.handler == nil:
 		return nil // it was set aside by a build that had a handler for it
 	}

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,6 +18,10 @@ type job struct {
 	delivery driver.Delivery
 	slot     driver.Slot
 	redriven bool
+	// anonymous means that the message came without an id, and has a new one each time.
+	anonymous bool
+	// refusal, if set, is why the message cannot be handled.
+	refusal error
 	// excused is the account of its last failure, if that is stored nowhere.
 	excused *failure.Record
 }
@@ -44,6 +49,8 @@ type attempt struct {
 	pass    ordering.Pass[*job]
 	handler *Handler // nil if no handler takes the message
 	probe   bool
+	// untyped means that the type of Message is only the subscription's default.
+	untyped bool
 	// suspect means that an earlier process may have died running the message.
 	suspect bool
 
@@ -64,26 +71,22 @@ func attemptOf(ctx context.Context) *attempt {
 	return a
 }
 
+// asReceived returns the message that is to be kept.
+func (a *attempt) asReceived() driver.Message {
+	m := a.Message
+	if a.untyped {
+		m.Type = ""
+	}
+	return m
+}
+
 // turnedAway reports whether the inbox has said that the handler must not run.
 func (a *attempt) turnedAway() bool {
 	return a.admission.Handled || a.admission.Held && !a.parked()
 }
 
-func (c *Consumer) handlerFor(eventType string) *Handler {
-	if handler, ok := c.Handlers[eventType]; ok {
-		return handler
-	}
-	return c.Fallback
-}
-
-// wants reports whether a message is to be handled. One without a type is, so that it
-// is poisoned, and so is a redrive, which has a line to release.
-func (c *Consumer) wants(m driver.Message) bool {
-	return (m.Type == "" || c.handlerFor(m.Type) != nil || m.Headers[failure.HeaderPoisoned] != "") &&
-		(m.Place.Log == "" || c.Subscription.Part.Owns(m.Line()))
-}
-
 func (c *Consumer) attempt(m driver.Message, number int) handling.Attempt {
+	m.Type = cmp.Or(m.Type, c.DefaultType)
 	return handling.Attempt{Subscription: c.Subscription.Name, Message: m, Number: number, Projection: c.Reset != nil}
 }
 
@@ -95,9 +98,11 @@ func (s *shift) enqueue(d driver.Delivery) {
 	if redriven {
 		*m = failure.Redrive(s.ctx, *m).Message
 	}
-	if m.ID == "" {
+	j := &job{redriven: redriven, anonymous: m.ID == ""}
+	if j.anonymous {
 		m.ID = envelope.NewID()
 	}
+	m.Key, j.refusal = s.KeyOf(*m)
 	if m.Time.IsZero() {
 		m.Time = time.Now().UTC()
 	}
@@ -106,7 +111,8 @@ func (s *shift) enqueue(d driver.Delivery) {
 		key = m.Line()
 	}
 	s.tally.open.Add(1)
-	s.gate.Push(key, &job{delivery: d, redriven: redriven})
+	j.delivery = d
+	s.gate.Push(key, j)
 }
 
 // startParked queues the head of a line under a key of its own. The store keeps the

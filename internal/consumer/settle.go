@@ -83,9 +83,9 @@ func (s *shift) persist(what string, write func(context.Context) error) bool {
 
 func (a *attempt) park(ctx context.Context) error {
 	if a.redriven {
-		return a.shift.holds.SetHead(ctx, failure.Redrive(ctx, a.Message))
+		return a.shift.holds.SetHead(ctx, failure.Redrive(ctx, a.asReceived()))
 	}
-	return a.shift.holds.Park(ctx, a.Message)
+	return a.shift.holds.Park(ctx, a.asReceived())
 }
 
 // maxExcuses is how often a message may plead an outage while others get through.
@@ -100,7 +100,7 @@ func (a *attempt) excuse(ctx context.Context) {
 	if record.Excuses = last.Excuses; !last.At.IsZero() && s.breaker.ReachedSince(last.At) {
 		record.Excuses++
 	}
-	m := record.On(a.Message)
+	m := record.On(a.asReceived())
 	switch {
 	case record.Excuses >= maxExcuses:
 		a.fail(ctx)
@@ -128,7 +128,7 @@ func (a *attempt) fail(ctx context.Context) {
 	if !retry {
 		result, state, record.PoisonedFrom = poisoned, driver.Condemned, sub.Whole().Queue()
 	}
-	m := record.On(a.Message)
+	m := record.On(a.asReceived())
 	log := s.log.With("id", m.ID, "type", m.Type, "key", m.Key, "attempt", a.Number, "error", record.Cause)
 	if retry {
 		log.WarnContext(ctx, "handler failed", "retry_in", delay.Round(time.Millisecond))
@@ -145,6 +145,10 @@ func (a *attempt) fail(ctx context.Context) {
 	}
 	// Nothing waits for this message, so a blocked broker need not hold a worker.
 	a.outcome, a.handedOff = result, true
+	if retry && s.shape.Broadcast {
+		a.retryInMemory(m, delay)
+		return
+	}
 	s.tally.handOffs.Add(1)
 	s.tasks.Go(func() {
 		defer s.tally.handOffs.Add(-1)
@@ -157,5 +161,24 @@ func (a *attempt) fail(ctx context.Context) {
 		}) {
 			a.delivery.Ack()
 		}
+	})
+}
+
+// retryInMemory serves a broadcast, whose messages do not outlive the process anyway.
+// The delivery stays open, so the prefetch bounds how many wait.
+func (a *attempt) retryInMemory(m driver.Message, delay time.Duration) {
+	s, due := a.shift, a.shift.clock.Now().Add(delay)
+	d := a.delivery
+	d.Message = m
+	s.sleepers.Store(&due, nil)
+	s.tasks.Go(func() {
+		defer s.sleepers.Delete(&due)
+		defer s.tally.open.Add(-1)
+		for s.clock.Until(due) > 0 {
+			if !s.clock.Sleep(s.ctx, s.clock.Until(due), nil) {
+				return
+			}
+		}
+		s.enqueue(d)
 	})
 }

@@ -93,6 +93,7 @@ func (s *shift) keepOrder() error {
 		Subscription: s.Subscription, Store: s.env.Store, Archive: s.env.Archive, Log: s.log,
 		Wants: s.wants, Next: s.enqueue, Skips: func() int64 { return s.registration.Load().Skips },
 	}
+	config.Sparse = s.brokered && !s.Subscription.HasHistory()
 	if s.mayBulk() {
 		config.Bulk = s.bulk
 	}
@@ -164,7 +165,11 @@ func (s *shift) Receive(d driver.Delivery) {
 	if place := d.Message.Place; place.Log != "" {
 		defer s.tally.position.Store(place.Position)
 	}
+	if s.brokered && !s.Subscription.HasHistory() {
+		d.Message.Place = driver.Place{}
+	}
 	switch {
+	case s.tally.arrived.Load() >= s.tally.quota.Load(): // it comes again to the next consumer
 	case s.feed != nil:
 		s.feed.Receive(d)
 	case s.wants(d.Message):

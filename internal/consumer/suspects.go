@@ -2,11 +2,13 @@ package consumer
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"math"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/failure"
 )
 
@@ -38,8 +40,17 @@ func (c *Consumer) watch(ctx context.Context, a *attempt, run func() error) erro
 	if c.inbox == nil || !a.suspect && deaths == 0 {
 		return run()
 	}
+	id := a.Message.ID
+	if a.anonymous { // so its body has to stand for it
+		id = fmt.Sprintf("body/%x", sha256.Sum256(a.Message.Body))
+		admission, err := c.inbox.Admit(ctx, driver.Message{ID: id})
+		if err != nil {
+			return failure.Outage(err)
+		}
+		deaths = admission.Deaths
+	}
 	strikeOff := func() {
-		a.shift.persist("record that a message has run", func(ctx context.Context) error { return c.inbox.SetDeaths(ctx, a.Message.ID, 0) })
+		a.shift.persist("record that a message has run", func(ctx context.Context) error { return c.inbox.SetDeaths(ctx, id, 0) })
 	}
 	if deaths >= deathsTogether+deathsAlone {
 		strikeOff() // so that a redrive runs
@@ -53,7 +64,7 @@ func (c *Consumer) watch(ctx context.Context, a *attempt, run func() error) erro
 		return failure.Outage(err)
 	}
 	defer c.env.Suspects.room.Release(share)
-	if err := c.inbox.SetDeaths(ctx, a.Message.ID, deaths+1); err != nil {
+	if err := c.inbox.SetDeaths(ctx, id, deaths+1); err != nil {
 		return failure.Outage(err)
 	}
 	defer strikeOff()

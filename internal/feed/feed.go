@@ -43,6 +43,8 @@ type Config struct {
 	// Bulk, if set, handles a prefix of messages in one transaction, in which it also
 	// calls commit with the prefix's length. After an error they go to Next.
 	Bulk func(messages []driver.Message, commit func(ctx context.Context, n int) error) error
+	// Sparse means that the queue is not meant to get every event, so none is looked for.
+	Sparse bool
 	// Skips returns the number of requests to give up on history.
 	Skips func() int64
 }
@@ -316,7 +318,9 @@ func (f *Feed) Run(ctx context.Context) error {
 	group, live := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.keepSaved(live) })
 	group.Go(func() error { return f.keepFilled(live) })
-	group.Go(func() error { return f.watchTail(live) })
+	if !f.Sparse {
+		group.Go(func() error { return f.watchTail(live) })
+	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}

@@ -24,18 +24,10 @@ func Of(sub driver.Subscription, n int, m driver.Message) driver.Subscription {
 	return sub
 }
 
-// inbound is a receiver for a loop that works through deliveries in batches.
-type inbound chan driver.Delivery
-
-func (inbound) Connected() {}
-
-// Receive never blocks, since the channel has room for a whole prefetch.
-func (in inbound) Receive(d driver.Delivery) { in <- d }
-
 // work consumes a queue, and acknowledges each batch that do accepts. It returns nil
 // when ctx ends.
 func work(ctx context.Context, transport driver.Transport, sub driver.Subscription, do func(context.Context, []driver.Message) error) error {
-	in := make(inbound, driver.Prefetch)
+	in := make(driver.Inbound, driver.Prefetch)
 	group, live := errgroup.WithContext(ctx)
 	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error { return transport.Consume(connected, sub, in) })
@@ -73,7 +65,7 @@ func work(ctx context.Context, transport driver.Transport, sub driver.Subscripti
 // partitions, until ctx ends or it fails. The caller holds the subscription.
 //
 // Routing by key in the broker would take a plugin, or a producer that plays along.
-func Split(ctx context.Context, store driver.Store, broker driver.Broker, sub driver.Subscription, n int) error {
+func Split(ctx context.Context, store driver.Store, broker driver.Broker, sub driver.Subscription, n int, keyOf func(driver.Message) (string, error)) error {
 	records, chains := store.Records(chainKind), map[string]*chain{}
 	record, err := records.Get(ctx, sub.Queue())
 	if err == nil && record.Revision > 0 {
@@ -87,6 +79,10 @@ func Split(ctx context.Context, store driver.Store, broker driver.Broker, sub dr
 		for _, m := range messages {
 			if m.ID == "" {
 				m.ID = envelope.NewID()
+			}
+			m.Key, _ = keyOf(m) // the partition meets the error again
+			if !sub.HasHistory() {
+				m.Place = driver.Place{}
 			}
 			part, log := Of(sub, n, m), m.Place.Log
 			if log != "" && (chains[log] == nil || len(chains[log].Parts) != n) {

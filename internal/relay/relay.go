@@ -59,9 +59,14 @@ func (r *Relay) relay(ctx context.Context) error {
 
 	var sent atomic.Int64
 	sent.Store(start)
-	placer := follow.Placer{Log: r.Store}
+	placer, introduced := follow.Placer{Log: r.Store}, map[string]bool{}
 	follower := follow.Follower{Log: r.Store, Position: start, Visit: func(page driver.Page) error {
 		messages, err := placer.Messages(lingering, page)
+		for i := 0; i < len(messages) && err == nil; i++ {
+			if topic := messages[i].Topic; !introduced[topic] {
+				introduced[topic], err = true, r.introduce(lingering, topic)
+			}
+		}
 		if err == nil {
 			err = r.send(lingering, messages)
 		}
@@ -96,6 +101,15 @@ func (r *Relay) Start(ctx context.Context) (int64, error) {
 		}
 	}
 	return r.Store.StartCursor(ctx, follow.RelayCursor, slowest)
+}
+
+// introduce tells the broker a topic's shape, which the app that runs the relay may not know.
+func (r *Relay) introduce(ctx context.Context, topic string) error {
+	saved, err := LoadTopic(ctx, r.Store, topic)
+	if err != nil || !saved.Known {
+		return err
+	}
+	return r.Broker.DeclareTopic(ctx, saved.Topic)
 }
 
 func (r *Relay) send(ctx context.Context, messages []driver.Message) error {

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
@@ -11,21 +12,29 @@ import (
 // Register implements [driver.Registry].
 func (s *Store) Register(ctx context.Context, r driver.Registration) error {
 	sub := r.Subscription
+	layout, err := json.Marshal(sub.Layout)
+	if err != nil {
+		return err
+	}
 	return s.exec(ctx, `INSERT INTO millrace_subscriptions
-		(queue, topic, name, ordered, partitions, projection, created, through, paused, rebuilds, skips)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $7, FALSE, 0, 0) ON CONFLICT (queue) DO UPDATE
-		SET ordered = excluded.ordered, partitions = excluded.partitions, projection = excluded.projection`,
-		sub.Queue(), sub.Topic, sub.Name, sub.Ordered, r.Partitions, r.Projection, micros(time.Now()))
+		(queue, topic, name, ordered, partitions, projection, created, through, paused, rebuilds, skips, layout)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $7, FALSE, 0, 0, $8) ON CONFLICT (queue) DO UPDATE
+		SET (topic, name, ordered, partitions, projection, layout) = ($2, $3, $4, $5, $6, $8)`,
+		sub.Queue(), sub.Topic, sub.Name, sub.Ordered, r.Partitions, r.Projection, micros(time.Now()), string(layout))
 }
 
 // Registrations implements [driver.Registry].
 func (s *Store) Registrations(ctx context.Context) (all []driver.Registration, err error) {
-	err = s.each(ctx, `SELECT topic, name, ordered, partitions, projection, created, through, paused, rebuilds, skips
+	err = s.each(ctx, `SELECT topic, name, ordered, partitions, projection, created, through, paused, rebuilds, skips, layout
 		FROM millrace_subscriptions ORDER BY queue`, nil, func(rows *sql.Rows) error {
 		var r driver.Registration
 		var created, through int64
+		var layout []byte
 		err := rows.Scan(&r.Subscription.Topic, &r.Subscription.Name, &r.Subscription.Ordered, &r.Partitions, &r.Projection,
-			&created, &through, &r.Paused, &r.Rebuilds, &r.Skips)
+			&created, &through, &r.Paused, &r.Rebuilds, &r.Skips, &layout)
+		if err == nil {
+			err = json.Unmarshal(layout, &r.Subscription.Layout)
+		}
 		r.Created, r.Through = fromMicros(created), fromMicros(through)
 		all = append(all, r)
 		return err

@@ -8,14 +8,12 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/framework/driver"
-	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/follow"
-	"github.com/millrace/millrace/internal/pump"
+	"github.com/millrace/millrace/internal/shelving"
 )
 
 // Module makes the store the app's transport too.
@@ -28,107 +26,60 @@ func Module() fx.Option {
 		if in.Store == nil {
 			return nil, errors.New("embedded.Module needs a store: add sqlite.Module(path) or postgres.Module(url)")
 		}
-		return &transport{store: in.Store}, nil
+		return &transport{Shelves: &shelving.Shelves{Store: in.Store}, store: in.Store}, nil
 	}))
 }
 
 type transport struct {
+	*shelving.Shelves
 	store driver.Store
-	pumps sync.Map // queue name to the *pump.Pump of its consumer
+	// These are by name, and last as long as the process.
+	listeners  sync.Map // to the *atomic.Int64 of a broadcast's position
+	procedures sync.Map // to a chan call
 }
 
 var _ driver.Transport = (*transport)(nil)
 
 func (*transport) System() string { return "millrace" }
 
-func (t *transport) Declare(ctx context.Context, sub driver.Subscription) error {
-	_, err := t.cursor(ctx, sub)
+func (t *transport) Declare(ctx context.Context, sub driver.Subscription) (err error) {
+	if sub.Shape().Broadcast {
+		_, err = t.listener(ctx, sub)
+	} else {
+		_, err = t.cursor(ctx, sub)
+	}
 	return err
 }
 
-// cursor returns the subscription's position, and gives a new one its first.
-func (t *transport) cursor(ctx context.Context, sub driver.Subscription) (int64, error) {
-	head, err := t.store.Head(ctx)
-	if err != nil {
-		return 0, err
+// cursor returns the subscription's position, and gives a new one its first. A work
+// queue has the jobs that were sent before its first worker came.
+func (t *transport) cursor(ctx context.Context, sub driver.Subscription) (first int64, err error) {
+	if sub.Shape().Topic.Kind != driver.WorkQueue {
+		if first, err = t.store.Head(ctx); err != nil {
+			return 0, err
+		}
 	}
-	return t.store.StartCursor(ctx, follow.QueuePrefix+sub.Queue(), head)
+	return t.store.StartCursor(ctx, follow.QueuePrefix+sub.Queue(), first)
 }
 
 func (t *transport) Remove(ctx context.Context, sub driver.Subscription) error {
-	for shelf := t.requeued(sub); ; {
-		entries, err := shelf.Read(ctx, 0)
-		if err == nil && len(entries) == 0 {
-			return errors.Join(t.store.RemoveCursor(ctx, handedPrefix+sub.Queue()), t.store.RemoveCursor(ctx, follow.QueuePrefix+sub.Queue()))
-		}
-		positions := make([]int64, len(entries))
-		for i, entry := range entries {
-			positions[i] = entry.Position
-		}
-		if err := errors.Join(err, shelf.Remove(ctx, positions...)); err != nil {
-			return err
-		}
-	}
-}
-
-func (t *transport) requeued(sub driver.Subscription) driver.Shelf { return t.store.Shelf(sub.Queue()) }
-
-func (t *transport) poisoned(sub driver.Subscription) driver.Shelf {
-	return t.store.Shelf(sub.PoisonQueue())
-}
-
-func (t *transport) Requeue(ctx context.Context, sub driver.Subscription, delay time.Duration, messages ...driver.Message) error {
-	err := t.requeued(sub).Put(ctx, clock.From(ctx).Now().Add(delay), messages...)
-	if p, ok := t.pumps.Load(sub.Queue()); ok {
-		p.(*pump.Pump).Wake()
-	}
-	return err
-}
-
-func (t *transport) Poison(ctx context.Context, sub driver.Subscription, m driver.Message) error {
-	return t.poisoned(sub).Put(ctx, time.Time{}, m)
-}
-
-func (t *transport) Sift(ctx context.Context, sub driver.Subscription, visit func([]driver.Message) ([]int, error)) error {
-	shelf := t.poisoned(sub)
-	return t.store.Exclusive(ctx, sub.PoisonQueue(), func(ctx context.Context) error {
-		left, err := shelf.Count(ctx)
-		for after := int64(0); left > 0 && err == nil; {
-			var entries []driver.Entry
-			if entries, err = shelf.Read(ctx, after); err != nil || len(entries) == 0 {
-				return err
-			}
-			entries = entries[:min(int64(len(entries)), left)]
-			left, after = left-int64(len(entries)), entries[len(entries)-1].Position
-			err = siftPage(ctx, shelf, entries, visit)
-		}
-		return err
-	})
-}
-
-func siftPage(ctx context.Context, shelf driver.Shelf, entries []driver.Entry, visit func([]driver.Message) ([]int, error)) error {
-	page := make([]driver.Message, len(entries))
-	for i, entry := range entries {
-		page[i] = entry.Message
-	}
-	remove, err := visit(page)
-	if err != nil || len(remove) == 0 {
+	t.listeners.Delete(sub.Queue())
+	if err := t.Shelves.Remove(ctx, sub); err != nil {
 		return err
 	}
-	positions := make([]int64, len(remove))
-	for i, index := range remove {
-		positions[i] = entries[index].Position
-	}
-	return shelf.Remove(ctx, positions...)
+	return errors.Join(t.store.RemoveCursor(ctx, handedPrefix+sub.Queue()), t.store.RemoveCursor(ctx, follow.QueuePrefix+sub.Queue()))
 }
 
 func (t *transport) Depth(ctx context.Context, sub driver.Subscription) (driver.Depth, error) {
+	depth, err := t.Shelves.Depth(ctx, sub)
+	if err != nil || sub.Shape().Broadcast {
+		return depth, err
+	}
 	cursors, err := t.store.Cursors(ctx)
 	if err != nil {
-		return driver.Depth{}, err
+		return depth, err
 	}
-	logged, errLogged := t.store.Count(ctx, sub.Topic, cursors[follow.QueuePrefix+sub.Queue()])
-	requeued, errRequeued := t.requeued(sub).Count(ctx)
-	poisoned, errPoisoned := t.poisoned(sub).Count(ctx)
-	return driver.Depth{Waiting: logged + requeued, Poisoned: poisoned}, errors.Join(errLogged, errRequeued, errPoisoned)
+	logged, err := t.store.Count(ctx, sub.Topic, cursors[follow.QueuePrefix+sub.Queue()])
+	depth.Waiting += logged
+	return depth, err
 }

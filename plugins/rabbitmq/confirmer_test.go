@@ -15,7 +15,7 @@ func TestRefusedMessageIsAnOutage(t *testing.T) {
 	t.Parallel()
 	url, stock := rabbit.VHost(t), driver.Subscription{Topic: "stock", Name: "email"}
 	tr, ch := open(t, url, stock), otherClient(t, url)
-	require.NoError(t, tr.DeclareTopic(t.Context(), "orders"))
+	require.NoError(t, tr.DeclareTopic(t.Context(), driver.Topic{Name: "orders"}))
 	_, err := ch.QueueDeclare("full", true, false, false, false, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	require.NoError(t, err)
 	require.NoError(t, ch.QueueBind("full", "", "orders", false, nil))

@@ -17,7 +17,7 @@ import (
 func calls(tr *transport) map[string]func(context.Context) error {
 	return map[string]func(context.Context) error{
 		"Declare":      func(ctx context.Context) error { return tr.Declare(ctx, sales) },
-		"DeclareTopic": func(ctx context.Context) error { return tr.DeclareTopic(ctx, "stock") },
+		"DeclareTopic": func(ctx context.Context) error { return tr.DeclareTopic(ctx, driver.Topic{Name: "stock"}) },
 		"Publish": func(ctx context.Context) error {
 			_, err := tr.Publish(ctx, driver.Message{ID: "a", Topic: "stock"})
 			return err

@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/envelope"
 )
 
 // native is the stored form of what another client put in a message beyond string
@@ -29,6 +30,10 @@ type native struct {
 	MessageID []byte `json:"message_id,omitempty"`
 	Type      []byte `json:"type,omitempty"`
 	Timestamp int64  `json:"timestamp,omitempty"`
+	// These are set if the sender left the property out.
+	NoID   bool `json:"no_id,omitempty"`
+	NoType bool `json:"no_type,omitempty"`
+	NoTime bool `json:"no_time,omitempty"`
 
 	Headers map[string]nativeValue `json:"headers,omitempty"`
 }
@@ -46,7 +51,7 @@ type nativeValue struct {
 
 // saveNative returns nil for a message that [encode] can make again without help.
 func saveNative(d amqp.Delivery, m driver.Message, headers map[string]nativeValue) []byte {
-	n := native{Priority: d.Priority, Headers: headers}
+	n := native{Priority: d.Priority, Headers: headers, NoID: d.MessageId == "", NoType: d.Type == "", NoTime: d.Timestamp.IsZero()}
 	if d.MessageId != m.ID {
 		n.MessageID = []byte(d.MessageId)
 	}
@@ -56,7 +61,8 @@ func saveNative(d amqp.Delivery, m driver.Message, headers map[string]nativeValu
 	if !d.Timestamp.IsZero() && d.Timestamp.Unix() != m.Time.Unix() {
 		n.Timestamp = d.Timestamp.Unix()
 	}
-	if d.ContentType == usualContentType(m) && len(headers)+len(n.MessageID)+len(n.Type) == 0 && n.Timestamp == 0 &&
+	if d.ContentType == envelope.ContentTypeOf(m) && len(headers)+len(n.MessageID)+len(n.Type) == 0 && n.Timestamp == 0 &&
+		!n.NoID && (!n.NoType || m.Type == "") && !n.NoTime &&
 		d.Priority == 0 && cmp.Or(d.ContentEncoding, d.CorrelationId, d.ReplyTo, d.AppId) == "" {
 		return nil
 	}
@@ -78,6 +84,15 @@ func restoreNative(p *amqp.Publishing, saved []byte) {
 	p.Priority = n.Priority
 	if n.Timestamp != 0 {
 		p.Timestamp = time.Unix(n.Timestamp, 0)
+	}
+	if n.NoID {
+		p.MessageId = ""
+	}
+	if n.NoType {
+		p.Type = ""
+	}
+	if n.NoTime {
+		p.Timestamp = time.Time{}
 	}
 	for name, saved := range n.Headers {
 		// A header that has been set or removed since stays that way.

@@ -3,13 +3,11 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace/millrace/internal/envelope"
-	"github.com/millrace/millrace/internal/failure"
 )
 
 const (
@@ -60,7 +58,7 @@ func (t *transport) Ask(ctx context.Context, address string, request []byte, tak
 		return err
 	}
 	if conn.blocked.Load() {
-		return failure.Outage(errors.New("an alarm on RabbitMQ blocks requests"))
+		return errBlocked
 	}
 	// The channel is given up before it could be taken for one that hangs.
 	listening, stop := context.WithTimeout(ctx, answerTimeout-closeTimeout)

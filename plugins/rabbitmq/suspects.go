@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,15 +25,39 @@ func deliveryCount(d amqp.Delivery) int {
 	return int(count)
 }
 
-// toSuspects moves a message to the suspects' queue, with a count of zero. A stop
-// lets it finish, or the message would be in both queues.
+// headerDeaths counts the redeliveries from a classic queue, which only says that there was one.
+const headerDeaths = "millrace-redeliveries"
+
+func isUncounted(sub driver.Subscription, d amqp.Delivery) bool {
+	if !d.Redelivered {
+		return false
+	}
+	queue := sub.Shape().Queue
+	return (queue.Classic || queue.Existing) && d.Headers["x-delivery-count"] == nil && d.Headers["x-acquired-count"] == nil
+}
+
+// countDeath sends a message round again with one more redelivery written on it.
+func (t *transport) countDeath(ctx context.Context, sub driver.Subscription, m driver.Message, ack func()) error {
+	deaths, _ := strconv.Atoi(m.Headers[headerDeaths]) // zero without the header
+	if deaths+1 >= suspectAfter {
+		return t.toSuspects(ctx, sub, m.WithHeaders(map[string]string{headerDeaths: ""}), ack)
+	}
+	return t.move(ctx, sub, sub.Queue(), m.WithHeaders(map[string]string{headerDeaths: strconv.Itoa(deaths + 1)}), ack)
+}
+
+// toSuspects moves a message to the suspects' queue, with a count of zero.
 func (t *transport) toSuspects(ctx context.Context, sub driver.Subscription, m driver.Message, ack func()) error {
+	return t.move(ctx, sub, suspectsQueue(sub), m, ack)
+}
+
+// move is let finish by a stop, or the message would be there twice.
+func (t *transport) move(ctx context.Context, sub driver.Subscription, queue string, m driver.Message, ack func()) error {
 	if m.ID == "" {
 		m.ID = envelope.NewID()
 	}
 	lingering, cancel := again.Linger(ctx, closeTimeout)
 	defer cancel()
-	err := t.sendTo(lingering, sub, suspectsQueue(sub), m)
+	err := t.sendTo(lingering, sub, queue, m)
 	if err == nil {
 		ack()
 	}

@@ -1,7 +1,9 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -9,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/shelving"
 )
 
 // The arguments and names in this file exist on users' brokers, which refuse a
@@ -39,44 +42,128 @@ func NewConfig(url, subscription string) wmamqp.Config {
 	return config
 }
 
-// declareQueue declares a quorum queue, and binds it to a fanout exchange unless
-// that is empty.
+// declareQueue declares a quorum queue of Millrace's own, and binds it to a fanout
+// exchange unless that is empty.
 func declareQueue(ch *amqp.Channel, queue, exchange string, arguments amqp.Table) error {
-	config := NewConfig("", "")
-	for name, value := range arguments {
-		config.Queue.Arguments[name] = value
-	}
-	err := config.TopologyBuilder.BuildTopology(ch, wmamqp.BuildTopologyParams{QueueName: queue, ExchangeName: exchange}, config, watermill.NopLogger{})
-	if hasCode(err, amqp.PreconditionFailed) {
-		return fmt.Errorf("%w; drain and delete it, or choose another name", err)
+	err := declareShaped(ch, queue, driver.Queue{Arguments: arguments})
+	if err == nil && exchange != "" {
+		err = bind(ch, queue, driver.Layout{Topic: driver.Topic{Name: exchange}})
 	}
 	return err
 }
 
-func declareTopic(ch *amqp.Channel, topic string) error {
+func declareShaped(ch *amqp.Channel, name string, queue driver.Queue) error {
+	if queue.Existing {
+		_, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
+		return explain(err, "queue", name)
+	}
 	config := NewConfig("", "")
-	return config.TopologyBuilder.ExchangeDeclare(ch, topic, config)
+	if queue.Classic {
+		clear(config.Queue.Arguments)
+	}
+	maps.Copy(config.Queue.Arguments, table(queue.Arguments))
+	return explain(config.TopologyBuilder.BuildTopology(ch, wmamqp.BuildTopologyParams{QueueName: name}, config, watermill.NopLogger{}), "queue", name)
+}
+
+// exchangeOf returns the exchange that a topic's messages are sent to.
+func exchangeOf(topic driver.Topic) string {
+	if topic.Kind == driver.WorkQueue {
+		return ""
+	}
+	return cmp.Or(topic.Exchange.Name, topic.Name)
+}
+
+func declareTopic(ch *amqp.Channel, topic driver.Topic) error {
+	config, name := NewConfig("", ""), exchangeOf(topic)
+	config.Exchange.Type = cmp.Or(string(topic.Kind), amqp.ExchangeFanout)
+	config.Exchange.Durable, config.Exchange.Arguments = !topic.Exchange.Transient, table(topic.Exchange.Arguments)
+	switch {
+	case topic.Kind == driver.WorkQueue:
+		return declareShaped(ch, topic.Queue.Name, topic.Queue)
+	case topic.Exchange.Existing:
+		return explain(ch.ExchangeDeclarePassive(name, config.Exchange.Type, true, false, false, false, nil), "exchange", name)
+	default:
+		return explain(config.TopologyBuilder.ExchangeDeclare(ch, name, config), "exchange", name)
+	}
+}
+
+// table undoes what JSON does to an integer in a stored layout.
+func table(arguments map[string]any) amqp.Table {
+	converted := amqp.Table{}
+	for name, value := range arguments {
+		switch number := value.(type) {
+		case float64:
+			value = int64(number)
+		case int:
+			value = int64(number)
+		}
+		converted[name] = value
+	}
+	return converted
+}
+
+// explain adds to the broker's refusal of a declaration what can be done about it.
+func explain(err error, what, name string) error {
+	switch {
+	case hasCode(err, amqp.NotFound):
+		return fmt.Errorf("%s %s: %w, or cannot be reached: %w", what, name, driver.ErrMissing, err)
+	case hasCode(err, amqp.PreconditionFailed):
+		return fmt.Errorf("%w; drain and delete it, choose another name, or, if others own it, describe the %s as Existing", err, what)
+	case hasCode(err, amqp.AccessRefused):
+		return fmt.Errorf("%w; grant the permission, or describe the %s as Existing in an app with a store", err, what)
+	}
+	return err
+}
+
+// bind declares a topic's exchange, and gives a queue its bindings and no former ones.
+func bind(ch *amqp.Channel, queue string, layout driver.Layout) error {
+	err, keys := declareTopic(ch, layout.Topic), layout.Bindings
+	if len(keys) == 0 {
+		keys = []string{""}
+	}
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = ch.QueueBind(queue, keys[i], exchangeOf(layout.Topic), false, nil)
+	}
+	for i := 0; i < len(layout.Retired) && err == nil; i++ {
+		err = ch.QueueUnbind(queue, layout.Retired[i], exchangeOf(layout.Topic), nil)
+	}
+	return err
 }
 
 func suspectsQueue(sub driver.Subscription) string { return sub.Queue() + ".suspects" }
 
+// isSingle reports whether a subscription's queue has a single active consumer. The
+// store's lock does that job alone on one whose arguments are not Millrace's to choose.
+func isSingle(sub driver.Subscription) bool {
+	queue := sub.Shape().Queue
+	return sub.Ordered && (sub.Part.Of > 1 || !queue.Existing && !queue.Classic)
+}
+
 func declareSubscription(ch *amqp.Channel, sub driver.Subscription) error {
-	if err := declareQueue(ch, sub.PoisonQueue(), "", nil); err != nil {
+	layout := sub.Shape()
+	if sub.Part.Of > 1 {
+		layout = driver.Layout{}
+	}
+	if shelving.Keeps(sub) {
+		return declareShaped(ch, sub.Queue(), layout.Queue)
+	}
+	if err := declareQueue(ch, sub.PoisonQueue(), "", nil); err != nil || layout.Broadcast {
 		return err
 	}
-	if sub.Ordered {
-		exchange := sub.Topic
-		if sub.Part.Of > 1 {
-			exchange = ""
-		}
-		return declareQueue(ch, sub.Queue(), exchange, amqp.Table{amqp.SingleActiveConsumerArg: true})
-	}
-	if sub.CountDeaths {
+	if sub.CountDeaths && !sub.Ordered {
 		if err := declareQueue(ch, suspectsQueue(sub), "", nil); err != nil {
 			return err
 		}
 	}
-	if err := declareQueue(ch, sub.Queue(), sub.Topic, nil); err != nil {
+	if isSingle(sub) {
+		layout.Queue.Arguments = table(layout.Queue.Arguments)
+		layout.Queue.Arguments[amqp.SingleActiveConsumerArg] = true
+	}
+	err := declareShaped(ch, sub.Queue(), layout.Queue)
+	if err == nil && sub.Part.Of <= 1 && !layout.Queue.Existing && layout.Topic.Kind != driver.WorkQueue {
+		err = bind(ch, sub.Queue(), layout)
+	}
+	if err != nil || sub.Ordered {
 		return err
 	}
 	return bindDue(ch, sub)

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/failure"
+	"github.com/millrace/millrace/internal/shelving"
 )
 
 // transport has two connections. An alarm stops the broker from reading one that
@@ -23,11 +25,13 @@ import (
 type transport struct {
 	link   *link
 	sender *sender
+	caller *caller
 	// redeclareEvery bounds the life of a deleted binding, of which nobody is told.
 	redeclareEvery time.Duration
 
 	mu     sync.Mutex
 	queues map[string]*queue
+	topics sync.Map // by name, the driver.Topic of each that has been declared
 }
 
 // queue is what this process knows of a subscription.
@@ -38,6 +42,7 @@ type queue struct {
 	// connection ended.
 	survived atomic.Pointer[string]
 	sifting  chan struct{}
+	private  privateQueue
 }
 
 var _ driver.Broker = (*transport)(nil)
@@ -52,7 +57,8 @@ func newTransport(config wmamqp.ConnectionConfig, app string, log *slog.Logger) 
 		return nil, err
 	}
 	return &transport{
-		link: consuming, sender: newSender(publishing), redeclareEvery: 30 * time.Second, queues: map[string]*queue{},
+		link: consuming, sender: newSender(publishing), caller: newCaller(publishing),
+		redeclareEvery: 30 * time.Second, queues: map[string]*queue{},
 	}, nil
 }
 
@@ -79,68 +85,38 @@ func (t *transport) Ping(ctx context.Context) error {
 	return err
 }
 
-func (t *transport) Declare(ctx context.Context, sub driver.Subscription) error {
-	err := t.link.withChannel(ctx, func(ch *amqp.Channel) error { return declareSubscription(ch, sub) })
+func (t *transport) Declare(ctx context.Context, sub driver.Subscription) (err error) {
+	q := t.queue(sub)
+	if sub.Shape().Broadcast {
+		err = q.private.declare(ctx, t.link, sub.Shape())
+	} else {
+		err = t.link.withChannel(ctx, func(ch *amqp.Channel) error { return declareSubscription(ch, sub) })
+	}
 	if err == nil {
-		t.queue(sub).declared.Store(&sub)
+		q.declared.Store(&sub)
 	}
 	return err
+}
+
+// nameOf returns what the broker calls a subscription's queue. That is empty for a
+// broadcast that this process has not declared.
+func (t *transport) nameOf(sub driver.Subscription) string {
+	if sub.Shape().Broadcast {
+		return t.queue(sub).private.get()
+	}
+	return sub.Queue()
 }
 
 func (t *transport) Remove(ctx context.Context, sub driver.Subscription) error {
 	t.queue(sub).declared.Store(nil)
+	name := t.nameOf(sub)
+	if name == "" || sub.Shape().Queue.Existing {
+		return nil
+	}
 	return t.link.withChannel(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(sub.Queue(), false, false, false)
+		_, err := ch.QueueDelete(name, false, false, false)
 		return err
 	})
-}
-
-// DeclareTopic also declares this process's subscriptions to the topic, so that
-// they miss nothing that it sends to a broker which has come back empty.
-func (t *transport) DeclareTopic(ctx context.Context, topic string) error {
-	var subs []driver.Subscription
-	t.mu.Lock()
-	for _, q := range t.queues {
-		if sub := q.declared.Load(); sub != nil && sub.Topic == topic {
-			subs = append(subs, *sub)
-		}
-	}
-	t.mu.Unlock()
-	err := t.link.withChannel(ctx, func(ch *amqp.Channel) error { return declareTopic(ch, topic) })
-	for _, sub := range subs {
-		if err == nil {
-			err = t.Declare(ctx, sub)
-		}
-	}
-	return err
-}
-
-func (t *transport) Publish(ctx context.Context, messages ...driver.Message) (int, error) {
-	byTopic := map[string][]outgoing{}
-	for _, m := range messages {
-		byTopic[m.Topic] = append(byTopic[m.Topic], outgoing{shortString(m.Key), encode(m)})
-	}
-	var unroutable atomic.Int64
-	var others errgroup.Group
-	var err error
-	left := len(byTopic)
-	for topic, batch := range byTopic {
-		send := func() error {
-			n, err := t.sender.publish(ctx, topic, func(ctx context.Context) error { return t.DeclareTopic(ctx, topic) }, batch)
-			if err != nil {
-				return fmt.Errorf("exchange %s: %w", topic, err)
-			}
-			unroutable.Add(int64(n))
-			return nil
-		}
-		if left--; left > 0 {
-			others.Go(send)
-		} else {
-			err = send()
-		}
-	}
-	err = errors.Join(err, others.Wait())
-	return int(unroutable.Load()), err
 }
 
 func (t *transport) Requeue(ctx context.Context, sub driver.Subscription, delay time.Duration, messages ...driver.Message) error {
@@ -230,11 +206,14 @@ func (t *transport) Consume(ctx context.Context, sub driver.Subscription, to dri
 			return nil
 		}
 		return consumer{
-			queue: sub.Queue(), prefetch: driver.Prefetch, single: sub.Ordered, connected: connected,
+			queue: t.nameOf(sub), prefetch: cmp.Or(sub.Shape().Prefetch, driver.Prefetch), single: isSingle(sub), connected: connected,
 			deliver: func(d amqp.Delivery, acks *acker) error {
-				m, tag := decode(sub.Topic, d), d.DeliveryTag
+				m, tag := received(sub, d), d.DeliveryTag
 				if sub.CountDeaths && deliveryCount(d) >= suspectAfter {
 					return t.toSuspects(ctx, sub, m, func() { acks.ack(tag) })
+				}
+				if sub.CountDeaths && isUncounted(sub, d) {
+					return t.countDeath(ctx, sub, m, func() { acks.ack(tag) })
 				}
 				inHand.Add(1)
 				var acked atomic.Bool
@@ -252,7 +231,7 @@ func (t *transport) Consume(ctx context.Context, sub driver.Subscription, to dri
 }
 
 func (t *transport) Depth(ctx context.Context, sub driver.Subscription) (driver.Depth, error) {
-	waiting, err := t.ready(ctx, sub.Queue())
+	waiting, err := t.ready(ctx, t.nameOf(sub))
 	if err != nil {
 		return driver.Depth{}, err
 	}
@@ -266,12 +245,18 @@ func (t *transport) Depth(ctx context.Context, sub driver.Subscription) (driver.
 	if inHand := t.queue(sub).inHand.Load(); inHand != nil {
 		waiting += inHand.Load()
 	}
+	if shelving.Keeps(sub) {
+		return driver.Depth{Waiting: waiting}, nil
+	}
 	poisoned, err := t.ready(ctx, sub.PoisonQueue())
 	return driver.Depth{Waiting: waiting, Poisoned: poisoned}, err
 }
 
 // ready counts the messages of a queue that no consumer has. A missing queue has none.
 func (t *transport) ready(ctx context.Context, queue string) (int64, error) {
+	if queue == "" {
+		return 0, nil
+	}
 	var n atomic.Int64
 	err := t.link.withChannel(ctx, func(ch *amqp.Channel) error {
 		state, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)

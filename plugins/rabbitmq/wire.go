@@ -17,9 +17,8 @@ import (
 
 const (
 	headerSpec   = envelope.Prefix + "specversion"
-	headerSource = envelope.Prefix + "source"
+	headerSource = envelope.Source
 	specVersion  = "1.0"
-	jsonType     = "application/json"
 
 	// originalPrefix goes before the name of a header or property that would make
 	// the broker reroute, expire or refuse a message when it is sent again.
@@ -68,24 +67,18 @@ func encode(m driver.Message) amqp.Publishing {
 		headers[headerSpec], headers[envelope.ID], headers[headerSource] = specVersion, m.ID, "/"+m.Topic
 	}
 	envelope.Write(m, func(name, value string) {
-		if !isBrokers(name) {
+		if !isBrokers(name) && name != envelope.ContentType && name != envelope.ContentEncoding {
 			headers[shortString(harmless(name))] = value
 		}
 	})
 	p := amqp.Publishing{
-		Headers: headers, Body: m.Body, DeliveryMode: amqp.Persistent, ContentType: usualContentType(m),
+		Headers: headers, Body: m.Body, DeliveryMode: amqp.Persistent,
+		ContentType: shortString(envelope.ContentTypeOf(m)), ContentEncoding: shortString(m.Headers[envelope.ContentEncoding]),
 		MessageId: shortString(m.ID), Type: shortString(m.Type), Timestamp: m.Time,
 	}
 	restoreNative(&p, m.Native)
 	fitFrame(headers)
 	return p
-}
-
-func usualContentType(m driver.Message) string {
-	if m.Type == "" {
-		return ""
-	}
-	return jsonType
 }
 
 // shortString returns s if an AMQP short string can hold it, and else "".
@@ -154,7 +147,7 @@ func wireSize(value any) (size int) {
 func decode(topic string, d amqp.Delivery) driver.Message {
 	text := func(name string) string { return render(d.Headers[name]) }
 	m := driver.Message{
-		ID:    cmp.Or(render(d.MessageId), text(wmamqp.DefaultMessageUUIDHeaderKey), text(envelope.ID)),
+		ID:    cmp.Or(render(d.MessageId), text(wmamqp.DefaultMessageUUIDHeaderKey)),
 		Type:  cmp.Or(text(envelope.Type), render(d.Type)),
 		Topic: topic, Body: d.Body,
 	}
@@ -186,6 +179,15 @@ func decode(topic string, d amqp.Delivery) driver.Message {
 	if d.UserId != "" {
 		envelope.Read(&m, originalPrefix+"user-id", d.UserId)
 	}
+	m.Type = text(envelope.Type) // CloudEvents come before the property
+	if d.ContentType != "" && d.ContentType != envelope.ContentTypeOf(m) {
+		envelope.Read(&m, envelope.ContentType, render(d.ContentType))
+	}
+	if d.ContentEncoding != "" {
+		envelope.Read(&m, envelope.ContentEncoding, render(d.ContentEncoding))
+	}
+	envelope.Interpret(&m)
+	m.Type = cmp.Or(m.Type, render(d.Type))
 	m.Native = saveNative(d, m, typed)
 	return m
 }
@@ -217,4 +219,16 @@ func harmless(name string) string {
 func isBrokers(name string) bool {
 	return strings.HasPrefix(name, "x-") && (name == "x-delivery-count" || name == "x-acquired-count" || name == "x-death" ||
 		strings.HasPrefix(name, "x-first-death-") || strings.HasPrefix(name, "x-last-death-"))
+}
+
+// received is [decode] for a delivery from a subscription's queue. A message that comes
+// back from a retry has its routing key in a header.
+func received(sub driver.Subscription, d amqp.Delivery) driver.Message {
+	m := decode(sub.Topic, d)
+	if sub.Layout != nil && sub.Layout.Topic.Kind.Routed() && d.Exchange != "" && d.Exchange != dueExchange {
+		if delete(m.Headers, driver.HeaderRoute); d.RoutingKey != "" {
+			envelope.Read(&m, driver.HeaderRoute, render(d.RoutingKey))
+		}
+	}
+	return m
 }
