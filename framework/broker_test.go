@@ -62,7 +62,8 @@ func TestUndecodableMessagesArePoisonedAtOnceWithTheirBytes(t *testing.T) {
 	cases := []struct{ eventType, body, cause string }{
 		{"order.paid", "", "the body is empty"},
 		{"order.paid", " null\n", "the body is null"},
-		{"order.paid", "\xff\x00not json", "invalid character"},
+		{"order.paid", "\x00not json", "invalid character"},
+		{"order.paid", "{\"order\":\"caf\xe9\"}", "not UTF-8"},
 		{"order.paid", `["a"]`, "cannot unmarshal array"},
 		{"order.paid", `{"order":7}`, "Paid.order of type string"},
 		{"order.paid", `{"order":"a"} {}`, "after top-level value"},

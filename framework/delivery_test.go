@@ -173,6 +173,7 @@ func TestHandlerSeesItsDelivery(t *testing.T) {
 		assert.Equal(t, framework.Delivery{
 			ID: second.ID, Topic: "orders", Subscription: "mail", Type: "order.paid", Key: "a/ü 1",
 			Time: second.Time, Headers: map[string]string{"tenant": "zürich"}, Attempt: 1, CorrelationID: second.ID,
+			ContentType: "application/json",
 		}, first)
 		assert.NotEmpty(t, first.ID)
 		assert.WithinRange(t, first.Time, before, time.Now())

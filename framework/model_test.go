@@ -197,11 +197,15 @@ func playModel(t *testing.T, r *rand.Rand, transactional bool) {
 		process, err := framework.New("mortal", s.options(), subscribe(f), framework.Logger(slog.New(slog.DiscardHandler)), fx.Populate(&operator),
 			fx.Decorate(func(store driver.Store) driver.Store { return mortalStore{store, f} }))
 		require.NoError(t, err)
-		if life < crashes {
-			f.left.Store(4 + r.Int64N(90))
+		span := 4 + r.Int64N(90)
+		if life > 0 && life < crashes {
+			f.left.Store(span)
 		}
 		require.NoError(t, process.Start(t.Context()))
-		if life == 0 {
+		if life == 0 { // which must last until the subscription exists
+			if crashes > 0 {
+				f.left.Store(span)
+			}
 			require.NoError(t, store.Append(t.Context(), nil, driver.Append{Messages: log}))
 		}
 		eventually(t, func(c *assert.CollectT) {

@@ -49,7 +49,9 @@ func books() fx.Option {
 }
 
 // childMail prints what it does. Order "killer" kills the process.
-func childMail(kind string) fx.Option {
+func childMail(kind string) fx.Option { return childOn(orders, kind) }
+
+func childOn(topic *framework.Topic, kind string) fx.Option {
 	options := []framework.SubscribeOption{quickRetry(1), framework.Concurrency(8), framework.OnFunc(func(ctx context.Context, e Paid) error {
 		if e.Order == "killer" {
 			die()
@@ -66,7 +68,7 @@ func childMail(kind string) fx.Option {
 	if kind == "unordered" {
 		options = append(options, framework.Unordered())
 	}
-	return framework.Subscribe(orders, "mail", options...)
+	return framework.Subscribe(topic, "mail", options...)
 }
 
 func runChild(role string) {
@@ -74,6 +76,8 @@ func runChild(role string) {
 	switch role {
 	case "ordered", "unordered":
 		module = childMail(role)
+	case "worker", "classic worker":
+		module = childWorker(role)
 	case "relay":
 		module = framework.Produces(orders)
 	case "dies before ack":

@@ -101,6 +101,7 @@ func TestForeignMessageStaysAsItWas(t *testing.T) {
 		"int32": "-32", "uint32": "4000000000", "int64": "-9223372036854775808", "float32": "1.5", "float64": "0.1",
 		"decimal": "-1999e-2", "time": "2030-03-17T17:46:40Z", "void": "", "text": "é", "latin1": "6Q==", "bytes": "AAE=",
 		"array": `[1,"a",[]]`, "table": `{"inner":{"n":1}}`,
+		"millrace-content-type": "text/plain", "millrace-content-encoding": "gzip",
 	}, seen.Headers)
 	assert.Equal(t, []any{"aWQt/wA=", "42", int64(5)}, []any{seen.ID, seen.Key, seen.Version})
 
