@@ -90,6 +90,13 @@ func (t *Topic) describeEvents(to *catalog.Topic) (err error) {
 		if err != nil {
 			return fmt.Errorf("the schema of %s: %w", name, err)
 		}
+		for _, u := range t.chains[name] {
+			earlier, err := schema.Of(u.from)
+			if err != nil {
+				return fmt.Errorf("the schema of %s: %w", name, err)
+			}
+			event.Earlier = append(event.Earlier, earlier)
+		}
 		to.Events = slices.Insert(to.Events, at, event)
 	}
 	return nil

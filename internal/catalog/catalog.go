@@ -43,6 +43,8 @@ type Event struct {
 	GoType string `json:"go_type"`
 	// Schema is the JSON Schema of its body, unless the topic has another codec.
 	Schema json.RawMessage `json:"schema,omitempty"`
+	// Earlier has the schema of the type that each Upcast takes, from version 1 on.
+	Earlier []json.RawMessage `json:"earlier,omitempty"`
 }
 
 // Subscription is one of the app's.

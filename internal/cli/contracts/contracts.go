@@ -4,4 +4,4 @@ package contracts
 import "github.com/spf13/cobra"
 
 // Commands returns the package's subcommands of millrace.
-func Commands() []*cobra.Command { return nil }
+func Commands() []*cobra.Command { return []*cobra.Command{exportCommand(), checkCommand()} }
