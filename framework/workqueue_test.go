@@ -1,0 +1,186 @@
+package framework_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
+
+	"github.com/millrace/millrace/framework"
+)
+
+func emailsFor(role string) *framework.Topic {
+	return framework.WorkQueue("emails", Paid{}, Shipped{}).WithQueue(framework.Queue{Classic: role == "classic worker"})
+}
+
+func childWorker(role string) fx.Option { return childOn(emailsFor(role), "unordered") }
+
+func TestJobsWaitForTheirFirstWorkerAndNoneIsSkipped(t *testing.T) {
+	everyTransport(t, func(t *testing.T, s system) {
+		emails := emailsFor("worker")
+		jobs, want := payments(20)
+		s.start(t, framework.Produces(emails)).send(emails, append(jobs, Shipped{"nobody's"})...)
+		var seen journal
+		worker := s.start(t, framework.Subscribe(emails, "sender", framework.OnFunc(seen.paid)))
+		assert.ElementsMatch(t, want, seen.await(t, 20))
+		assert.Contains(t, worker.awaitPoisoned("emails", 1)[0].Cause, `no handler for "order.shipped"`)
+	})
+}
+
+func TestABusyWorkerLeavesTheRestToOthers(t *testing.T) {
+	t.Parallel()
+	s, emails := system{amqp: rabbit.VHost(t)}, emailsFor("worker")
+	var stuck, free journal
+	release := make(chan struct{})
+	defer close(release)
+	a := s.start(t, framework.Subscribe(emails, "sender", framework.Concurrency(2), framework.OnFunc(func(ctx context.Context, e Paid) error {
+		_ = stuck.paid(ctx, e)
+		<-release
+		return nil
+	})))
+	jobs, want := payments(30)
+	a.send(emails, jobs...)
+	stuck.await(t, 2)
+	s.start(t, framework.Subscribe(emails, "sender", framework.OnFunc(free.paid)))
+	assert.ElementsMatch(t, want, append(free.await(t, 28), stuck.all()...))
+}
+
+func TestAKilledWorkerLosesNoJob(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"worker", "classic worker"} {
+		t.Run(role, func(t *testing.T) {
+			t.Parallel()
+			s := system{amqp: rabbit.VHost(t)}
+			jobs, want := slowPayments(200, 40)
+			s.start(t).send(emailsFor(role), jobs...)
+			victim := s.child(t, role)
+			eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(printed(victim, "began")), 8) })
+			require.NoError(t, victim.Kill())
+			require.NotSubset(t, printed(victim, "ended"), printed(victim, "began"), "it died with jobs in hand")
+			heir := s.child(t, role)
+			eventually(t, func(c *assert.CollectT) {
+				assert.Subset(c, slices.Concat(printed(victim, "ended"), printed(heir, "ended")), want)
+			})
+		})
+	}
+}
+
+func TestAJobThatKillsItsWorkersIsPoisonedFromAClassicQueue(t *testing.T) {
+	t.Parallel()
+	const role = "classic worker"
+	s := system{amqp: rabbit.VHost(t)}
+	s.start(t).send(emailsFor(role), Paid{Order: "killer"})
+	client := s.client(t)
+	s.surviveKiller(t, role, func() bool {
+		queue, err := client.QueueDeclare("emails.poison", true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1_000_000})
+		require.NoError(t, err)
+		return queue.Messages == 1
+	})
+}
+
+func TestAMessageWithoutAnIDThatKillsTheProcessIsPoisoned(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	s.start(t, childMail("ordered")).stop()
+	client := s.client(t)
+	require.NoError(t, client.Publish("orders", "", false, false, amqp.Publishing{Type: "order.paid", Body: []byte(`{"order":"killer"}`)}))
+	s.surviveKiller(t, "ordered", func() bool {
+		queue, err := client.QueueDeclarePassive("orders.mail.poison", true, false, false, false, nil)
+		require.NoError(t, err)
+		return queue.Messages == 1
+	})
+}
+
+// surviveKiller restarts a child that keeps dying until its message is poisoned.
+func (s system) surviveKiller(t *testing.T, role string, poisoned func() bool) {
+	child, deaths := s.child(t, role), 0
+	for deadline := time.Now().Add(patience); !poisoned(); time.Sleep(10 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline) && deaths < 10, "it is not poisoned after %d deaths", deaths)
+		select {
+		case <-child.Exited():
+			child, deaths = s.child(t, role), deaths+1
+		default:
+		}
+	}
+	assert.Positive(t, deaths)
+}
+
+func TestPullTakesWhatWaitsAndNoMore(t *testing.T) {
+	everyTransport(t, func(t *testing.T, s system) {
+		emails := emailsFor("worker")
+		producer := s.start(t, framework.Produces(emails))
+		var seen journal
+		var more atomic.Bool
+		pull := func() framework.Pulled {
+			pulled, err := framework.Pull(t.Context(), "cron", s.options(), framework.Subscribe(emails, "sender",
+				framework.Retry(2, time.Hour, time.Hour), framework.OnFunc(func(ctx context.Context, e Paid) error {
+					if more.Load() {
+						assert.NoError(t, producer.publisher.Publish(t.Context(), emails, Paid{Order: "later"}))
+					}
+					switch e.Order {
+					case "bad":
+						return framework.Permanent(errors.New("no such address"))
+					case "soon":
+						return errors.New("try again")
+					}
+					return seen.paid(ctx, e)
+				})))
+			require.NoError(t, err)
+			producer.awaitSent()
+			return pulled
+		}
+		assert.Zero(t, pull())
+		jobs, want := payments(100)
+		producer.send(emails, append(jobs, Paid{Order: "bad"}, Paid{Order: "soon"})...)
+		producer.awaitSent()
+		more.Store(true)
+		assert.Equal(t, framework.Pulled{Handled: 100, Retried: 1, Poisoned: 1}, pull())
+		assert.ElementsMatch(t, want, seen.all())
+		more.Store(false)
+		assert.Equal(t, framework.Pulled{Handled: 102}, pull())
+		assert.Zero(t, pull())
+	})
+}
+
+func TestPullKeepsOrderAndReportsAnOutage(t *testing.T) {
+	everywhere(t, func(t *testing.T, s system) {
+		var seen journal
+		var down atomic.Bool
+		mail := framework.Subscribe(orders, "mail", framework.OnFunc(seen.shipped), framework.OnFunc(func(ctx context.Context, e Paid) error {
+			if down.Load() {
+				return framework.Unavailable(errors.New("no mail server"))
+			}
+			return seen.paid(ctx, e)
+		}))
+		_, err := framework.Pull(t.Context(), "cron", s.options(), mail)
+		require.NoError(t, err)
+		producer := s.start(t)
+		producer.publish(Paid{Order: "a"}, Shipped{"a"})
+		producer.awaitSent()
+
+		down.Store(true)
+		_, err = framework.Pull(t.Context(), "cron", s.options(), mail)
+		require.ErrorIs(t, err, framework.ErrUnavailable)
+		down.Store(false)
+		eventually(t, func(c *assert.CollectT) {
+			_, err = framework.Pull(t.Context(), "cron", s.options(), mail)
+			assert.NoError(c, err)
+			assert.Equal(c, []string{"paid a", "shipped a"}, seen.all())
+		})
+	})
+}
+
+func TestPullFailsAtOnceWithoutItsBroker(t *testing.T) {
+	t.Parallel()
+	proxy, s := system{amqp: rabbit.VHost(t)}.proxied(t)
+	proxy.Cut()
+	_, err := framework.Pull(t.Context(), "cron", s.options(), childWorker("worker"))
+	assert.ErrorIs(t, err, framework.ErrUnavailable)
+}
