@@ -154,6 +154,9 @@ func (e *engine) setUp(ctx context.Context) error {
 				return fmt.Errorf("subscription %s: %w", sub.Subscription.Queue(), err)
 			}
 		}
+		if err := e.noteTransport(ctx); err != nil {
+			return err
+		}
 		if e.relay != nil && !e.passive {
 			if _, err := e.relay.Start(ctx); err != nil {
 				return err

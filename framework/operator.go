@@ -219,6 +219,9 @@ func (o *Operator) registrations(ctx context.Context) (all []driver.Registration
 }
 
 func (o *Operator) find(ctx context.Context, queue string) (driver.Registration, error) {
+	if o.engine.store == nil && o.engine.passive {
+		return o.discover(ctx, queue)
+	}
 	all, err := o.registrations(ctx)
 	if err != nil {
 		return driver.Registration{}, err

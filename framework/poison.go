@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/failure"
+	"github.com/millrace/millrace/internal/progress"
 )
 
 // Failed is a message that a handler failed on, with the account of that failure.
@@ -86,6 +87,7 @@ func (o *Operator) sift(ctx context.Context, queue string, filter Filter, remove
 	}
 	match := filter.matcher()
 	err = o.engine.transport.Sift(ctx, r.Subscription, func(page []driver.Message) (indexes []int, _ error) {
+		progress.Add(ctx, len(page))
 		var matches []driver.Message
 		for i, m := range page {
 			if match(m) {

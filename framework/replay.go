@@ -12,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/envelope"
 	"github.com/millrace/millrace/internal/feed"
 	"github.com/millrace/millrace/internal/history"
+	"github.com/millrace/millrace/internal/progress"
 )
 
 // headerReplayOf has the id of the event that a replayed message is a copy of.
@@ -59,6 +60,7 @@ func (o *Operator) Replay(ctx context.Context, queue string, since, before time.
 			}
 			if err == nil {
 				count += len(copies)
+				progress.Add(ctx, len(copies))
 			}
 		}
 	}
@@ -80,9 +82,9 @@ func (o *Operator) logEnds(ctx context.Context, r driver.Registration, since tim
 	for _, owner := range owners {
 		ends[owner.Log] = owner.Last.Position
 	}
-	progress, err := feed.Load(ctx, o.engine.store, r.Subscription.Split(r.Partitions)[0])
+	dealt, err := feed.Load(ctx, o.engine.store, r.Subscription.Split(r.Partitions)[0])
 	silent := len(ends) == 0
-	for log, cursor := range progress.Logs {
+	for log, cursor := range dealt.Logs {
 		_, answered := ends[log]
 		silent = silent || !answered && !cursor.Time.Before(since)
 	}

@@ -42,8 +42,8 @@ func redriveMail(t *testing.T, dashboard string) {
 
 func TestOneDashboardServesSeveralServices(t *testing.T) {
 	t.Parallel()
-	program := filepath.Join(t.TempDir(), "millrace-dashboard")
-	output, err := exec.Command("go", "build", "-buildvcs=false", raceFlag(), "-o", program, "../../tracing/dashboard/cmd/millrace-dashboard").CombinedOutput()
+	program := filepath.Join(t.TempDir(), "millrace")
+	output, err := exec.Command("go", "build", "-buildvcs=false", raceFlag(), "-o", program, "../../framework/cmd/millrace").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	addr, err := testenv.FreeAddr()
 	require.NoError(t, err)
@@ -54,7 +54,7 @@ func TestOneDashboardServesSeveralServices(t *testing.T) {
 	mail.OnRecipient(func(context.Context, emailtest.Mail) emailtest.Reply {
 		return map[bool]emailtest.Reply{false: 550, true: emailtest.Accept}[mended.Load()]
 	})
-	args := []string{"--addr", addr}
+	args := []string{"dashboard", "--addr", addr}
 	start := func(module string) *service {
 		s := serve(t, module, "AMQP_URL="+amqpURL, "SMTP_URL="+mail.URL(), "OTEL_SERVICE_NAME="+module+"-service",
 			"OTEL_TRACES_EXPORTER=otlp", "OTEL_EXPORTER_OTLP_ENDPOINT="+dashboard, "OTEL_BSP_SCHEDULE_DELAY=50")

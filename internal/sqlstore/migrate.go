@@ -11,6 +11,9 @@ import (
 	"github.com/millrace/millrace/framework/driver"
 )
 
+// ownVersions is the table that says which of the store's own migrations have run.
+const ownVersions = "millrace_schema"
+
 // Migrate implements [driver.Database]. Each module has its own version table.
 func (s *Store) Migrate(ctx context.Context, modules ...driver.Migrations) error {
 	return s.Exclusive(ctx, "migrate", func(ctx context.Context) error {
@@ -38,7 +41,7 @@ func (s *Store) migrateOwn(ctx context.Context) error {
 			return err
 		}
 	}
-	provider, err := s.provider("millrace_schema", s.config.Schema)
+	provider, err := s.provider(ownVersions, s.config.Schema)
 	if err != nil {
 		return err
 	}

@@ -257,14 +257,6 @@ func (t *transport) ready(ctx context.Context, queue string) (int64, error) {
 	if queue == "" {
 		return 0, nil
 	}
-	var n atomic.Int64
-	err := t.link.withChannel(ctx, func(ch *amqp.Channel) error {
-		state, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
-		n.Store(int64(state.Messages))
-		return err
-	})
-	if hasCode(err, amqp.NotFound) {
-		return 0, nil
-	}
-	return n.Load(), err
+	state, _, err := t.lookUp(ctx, queue)
+	return int64(state.Messages), err
 }

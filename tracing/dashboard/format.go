@@ -6,36 +6,19 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/secret"
 )
 
-// secretNames is a pattern for the names of secrets.
-const secretNames = `passw(?:or)?d|pwd|secret|token|authorization|cookie|api.?key`
-
-// scrubber returns a function that hides secrets in texts that other programs wrote.
-func scrubber() func(string) string {
-	inURL := regexp.MustCompile(`(://[^/\s:@]*:)\S*@`)
-	named := regexp.MustCompile(`(?i)((?:` + secretNames + `)["\\]*\s*[=:]\s*)(?:bearer |basic )?('[^']*'|\\?"[^"]*"|[^\s&;]+)`)
-	return func(text string) string {
-		return named.ReplaceAllString(inURL.ReplaceAllString(text, "$1•••@"), "$1•••")
-	}
-}
-
 func formats() template.FuncMap {
-	secretName, scrub := regexp.MustCompile(`(?i)`+secretNames), scrubber()
+	mask := secret.NewMask()
 	return template.FuncMap{
 		"count": count, "rate": rate, "duration": duration, "plural": plural, "link": link, "cut": cut, "payload": payload,
-		"scrub": scrub,
-		"field": func(name, value string) string {
-			if secretName.MatchString(name) {
-				return "•••"
-			}
-			return scrub(value)
-		},
+		"scrub": mask.Text, "field": mask.Field,
 		"stamp": func(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") },
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace/millrace/framework"
+	"github.com/millrace/millrace/internal/secret"
 )
 
 // What the page shows of one poison queue.
@@ -48,7 +49,7 @@ func (c *cause) Seen() string { return c.newest.UTC().Format(time.RFC3339Nano) }
 // generaliser returns a function that gives the common form of a cause, and its id.
 func generaliser() func(string) (id, text string) {
 	particular := regexp.MustCompile(`"[^"\s]*"|[^\s<>]+@[^\s<>:]+|[\w.:-]*\d[\w.-]*`)
-	code, scrub := regexp.MustCompile(`^([2-5]\d\d|[245]\.\d{1,3}\.\d{1,3})$`), scrubber()
+	code, scrub := regexp.MustCompile(`^([2-5]\d\d|[245]\.\d{1,3}\.\d{1,3})$`), secret.NewMask().Text
 	return func(full string) (string, string) {
 		first, _, _ := strings.Cut(full, "\n")
 		text := particular.ReplaceAllStringFunc(scrub(first), func(match string) string {

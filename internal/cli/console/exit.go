@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace/millrace/framework"
+	"github.com/millrace/millrace/internal/secret"
 )
 
 // Code is an exit code. Scripts depend on them, so they never change.
@@ -50,13 +51,13 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	code := codeOf(ctx, err, ran)
+	code, text := codeOf(ctx, err, ran), secret.NewMask().URLs(err.Error())
 	if IsJSON(command) {
 		_ = writeJSON(command.ErrOrStderr(), struct { // there is nowhere else to report to
 			Error string `json:"error"`
 			Code  Code   `json:"code"`
-		}{err.Error(), code})
-	} else if command.PrintErrln("millrace:", err); code == Usage {
+		}{text, code})
+	} else if command.PrintErrln("millrace:", Block(text)); code == Usage {
 		command.PrintErrf("Run '%s --help' for its usage.\n", command.CommandPath())
 	}
 	return int(code)

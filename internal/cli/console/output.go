@@ -3,6 +3,7 @@ package console
 import (
 	"encoding/json"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -26,7 +27,12 @@ func Print[T any](command *cobra.Command, value T, text func(io.Writer)) error {
 }
 
 func writeJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, escapeJSON(line.String()))
+	return err
 }
