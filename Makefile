@@ -56,7 +56,7 @@ test: servers ## Run all tests; PKGS picks packages, ARGS adds go test flags
 		go -C $$module test $(RACE) $(ARGS) $(PKGS) || status=1; \
 	done; \
 	$(call report,$(SERVERS),The tests that need them were SKIPPED.); \
-	for program in chromium prometheus; do \
+	for program in chromium prometheus npm; do \
 		command -v $$program >/dev/null || echo "Not installed: $$program. Its test was SKIPPED; install the system's package." >&2; \
 	done; \
 	exit $$status

@@ -57,7 +57,10 @@ func (r *reader) expand(pending []*node, c choice, into *[]choice) (nullable boo
 			if ignored := constraints(n); len(ignored) > 0 {
 				r.note(n, "%s beside $ref is ignored, as AsyncAPI demands; use allOf to combine them", strings.Join(ignored, ", "))
 			}
-			pending = append([]*node{r.deref(n)}, pending...)
+			// Each link of a chain may be nullable, so it is walked once it is known to end.
+			if r.deref(n) != nil {
+				pending = append([]*node{r.follow(n)}, pending...)
+			}
 			continue
 		}
 		if len(c.seen) > maxAlternatives {

@@ -32,6 +32,9 @@ func (r *reader) form(c choice) *Form {
 		}
 		f.Kinds &= r.kinds(n) & r.enum(f, n)
 		r.scalar(f, n)
+		if flag := n.get("required"); flag != nil && flag.tag == tagBool && r.flag(flag, false) {
+			r.note(flag, `"required: true" means nothing in this JSON Schema; the property is optional unless its object lists it as required`)
+		}
 		for _, keyword := range n.keys {
 			implied |= map[string]Kinds{"properties": Object, "additionalProperties": Object, "items": Array}[keyword]
 			if isRule(keyword) || isUnread(keyword) {
@@ -184,6 +187,9 @@ func (r *reader) object(f *Form, terms []*node) {
 	var values []*node
 	schemas, required := map[string][]*node{}, map[string]bool{}
 	for _, n := range terms {
+		if f.Properties == nil && n.get("properties") != nil {
+			f.Properties = []Property{}
+		}
 		for name, schema := range r.entries(n, "properties") {
 			if schemas[name] == nil {
 				f.Properties = append(f.Properties, Property{Name: name, Doc: r.text(schema.get("description"))})
@@ -197,6 +203,9 @@ func (r *reader) object(f *Form, terms []*node) {
 		}
 	}
 	for _, n := range terms {
+		if flag := n.get("required"); flag != nil && flag.tag == tagBool {
+			continue
+		}
 		for _, name := range r.list(n, "required") {
 			if !required[r.text(name)] && schemas[name.text] == nil {
 				r.note(name, "%q is required, but is not among the properties; it is read as any value", name.text)

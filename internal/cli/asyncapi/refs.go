@@ -48,9 +48,14 @@ func (r *reader) deref(n *node) *node {
 	if n == nil || n.fields["$ref"] == nil {
 		return n
 	}
-	ref := n.fields["$ref"]
 	r.hops++
 	defer func() { r.hops-- }()
+	return r.deref(r.follow(n))
+}
+
+// follow takes one reference, whose target may be another.
+func (r *reader) follow(n *node) *node {
+	ref := n.fields["$ref"]
 	file, fragment, _ := strings.Cut(ref.text, "#")
 	switch {
 	case r.err != nil:
@@ -80,7 +85,7 @@ func (r *reader) deref(n *node) *node {
 		return nil
 	}
 	target.name = cmp.Or(target.name, name)
-	return r.deref(target)
+	return target
 }
 
 func (n *node) child(name string) *node {

@@ -44,6 +44,7 @@ func (d document) route(c *Channel, key, address string, n *node, operations []o
 	if c.Topic.Name != name && n.get(keyTopic) == nil && c.Topic.Kind != driver.WorkQueue {
 		c.Topic.Exchange.Existing = true
 	}
+	c.Topic.Exchange.Transient = c.Topic.Exchange.Transient && !c.Topic.Exchange.Existing
 	if c.Topic.Name == name {
 		c.Topic.Exchange.Name, c.Topic.Queue.Name = "", ""
 	}

@@ -53,6 +53,7 @@ type Form struct {
 	// Length is that of an array that has only one, or else -1.
 	Length int
 
+	// Properties is nil for an object that is free in form.
 	Properties []Property
 	// Values is the shape of unlisted properties, if it is given. Closed forbids them.
 	Values Shape

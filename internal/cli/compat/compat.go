@@ -98,6 +98,10 @@ func (r *Report) topic(channels []asyncapi.Channel, now asyncapi.Channel) error 
 		}
 		for _, old := range was.Messages {
 			at := at
+			// Where no type travels, the only event on each side is the same one.
+			if !old.Typed && len(channels) == 1 && len(was.Messages) == 1 && len(now.Messages) == 1 {
+				old.Type = now.Messages[0].Type
+			}
 			at.Event, known[old.Type] = old.Type, true
 			i := slices.IndexFunc(now.Messages, func(m asyncapi.Message) bool { return m.Type == old.Type })
 			if i < 0 {
@@ -215,4 +219,3 @@ func (f Finding) with(change, effect string) Finding {
 	f.Change, f.Effect = change, effect
 	return f
 }
-

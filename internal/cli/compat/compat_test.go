@@ -146,5 +146,8 @@ func TestAnotherTeamsFile(t *testing.T) {
 			expect(t, saved, app("ours", at.Event(t, "e", c.ours)), c.want)
 		})
 	}
+	untyped, err := asyncapi.Read(at.File(t, "theirs.yaml", at.WithPayload("send", required("{type: string}"))))
+	require.NoError(t, err)
+	expect(t, untyped, at.Consumer("ours", at.Event(t, "our.name", with[string]())), "")
 	expect(t, at.Contract(t, at.Producer("shop")), at.Consumer("mail", at.Event(t, "e", struct{}{})), "the event is not in the contract")
 }

@@ -2,10 +2,8 @@ package generate
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,12 +20,17 @@ func moduleCommand() *cobra.Command {
 		Short: "Add a module: its own folder, and one line in the app's list",
 		Example: `  millrace new module loyalty --on order.paid
   millrace new module gift-cards --on order.paid,order.cancelled --tx
+  millrace new module deliveries --from ../carrier/asyncapi.yaml --on parcel.delivered
   millrace new module billing`,
 		Args: oneArgument("the module's name"),
 	}
 	onFlag(command, &on)
 	how.flags(command)
+	from := command.Flags().String("from", "", "take the events from another app's AsyncAPI `file`, YAML or JSON; --on picks among them")
 	return generator(command, func(p *project.Project, args []string) error {
+		if command.Flags().Changed("from") {
+			return moduleFrom(command, p, args[0], *from, on, how)
+		}
 		events, err := p.FindEvents(on)
 		if err != nil {
 			return err
@@ -78,42 +81,19 @@ func (m newModule) create(p *project.Project, purpose string, service bool) erro
 	return p.Enlist(m.dir, m.name.kebab(), m.name.flat())
 }
 
+func (m newModule) createService(p *project.Project) error {
+	return m.create(p, "is a module of the app. It knows the others only by their events.", true)
+}
+
 // subscriber creates the module with a service that handles some events.
 func (m newModule) subscriber(p *project.Project, events []project.Event, how handling) error {
-	if err := m.create(p, "is a module of the app. It knows the others only by their events.", true); err != nil {
+	if err := m.createService(p); err != nil {
 		return err
 	}
 	if len(events) == 0 {
 		return create(p, filepath.Join(m.dir, "module_test.go"), "module_test.go", fields{"Package": m.name.flat()})
 	}
 	return addHandlers(p, m.dir, events, how)
-}
-
-// subscriberOf is [newModule.subscriber] for events that the app does not have yet. files
-// has, by file name, the Go source of the module's package events: types with EventType
-// methods, and variables with their topics. The module handles the events whose types or
-// full names are in on, or all if on is empty.
-func (m newModule) subscriberOf(p *project.Project, files map[string]string, on []string, how handling) error {
-	dir := filepath.Join(m.dir, "events")
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := p.Create(filepath.Join(dir, name), files[name]); err != nil {
-			return err
-		}
-	}
-	contract, err := p.Package(dir)
-	if err != nil {
-		return err
-	}
-	var events []project.Event
-	for _, topic := range contract.Topics() {
-		events = append(events, topic.Events...)
-	}
-	if len(on) > 0 {
-		if events, err = p.PickEvents(events, on); err != nil {
-			return err
-		}
-	}
-	return m.subscriber(p, events, how)
 }
 
 // moduleIn returns the module in a folder, as the changes so far have left it.
