@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-jaeger lint bench faults servers
+.PHONY: help demo dist test test-jaeger lint bench faults servers
 # Targets share the tools folder and the machine's cores.
 .NOTPARALLEL:
 
@@ -48,6 +48,17 @@ help: ## List the targets
 
 demo: ## Run the example shop and its dashboard until Ctrl-C; needs only Go
 	go run ./examples/shop demo $(ARGS)
+
+# The command finds the source beside itself, so the unpacked folder can be anywhere.
+dist: NAME = millrace-$(shell go env GOOS)-$(shell go env GOARCH)
+dist: ## Pack the millrace command, with the source that its apps need, into dist/
+	rm -rf dist/$(NAME) && mkdir -p dist/$(NAME)/source
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o dist/$(NAME)/ ./framework/cmd/millrace
+	tar -cf dist/$(NAME).tar --exclude='*_test.go' --exclude=testdata --exclude=internal/bench go.mod go.sum framework internal plugins tracing
+	tar -xf dist/$(NAME).tar -C dist/$(NAME)/source
+	cp -R README.md docs dist/$(NAME)
+	tar -czf dist/$(NAME).tar.gz -C dist $(NAME)
+	rm -rf dist/$(NAME) dist/$(NAME).tar
 
 test: servers ## Run all tests; PKGS picks packages, ARGS adds go test flags
 	@$(if $(RACE),:,echo "Running without the race detector, which needs cgo and a C compiler.")
