@@ -102,14 +102,15 @@ func (h handler) Option() string {
 
 func addHandlers(p *project.Project, dir string, events []project.Event, how handling) error {
 	for _, event := range events {
-		if err := addHandler(p, dir, event, how); err != nil {
+		if err := addHandler(p, dir, event, events, how); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func addHandler(p *project.Project, dir string, event project.Event, how handling) error {
+// addHandler adds that of one event, of all that the command adds.
+func addHandler(p *project.Project, dir string, event project.Event, all []project.Event, how handling) error {
 	module, err := moduleIn(p, dir)
 	if err != nil {
 		return err
@@ -119,6 +120,9 @@ func addHandler(p *project.Project, dir string, event project.Event, how handlin
 	}
 	sub, err := pickSubscription(module, event, how)
 	if err != nil {
+		return err
+	}
+	if err := sub.checkWorker(event.Topic, all); err != nil {
 		return err
 	}
 	service := module.Service(sub.Scope())

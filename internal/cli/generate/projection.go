@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/millrace/millrace/internal/cli/console"
 	"github.com/millrace/millrace/internal/cli/project"
 	"github.com/millrace/millrace/internal/cli/source"
 )
@@ -44,6 +45,9 @@ type feed struct {
 }
 
 func (m newModule) projection(p *project.Project, events []project.Event) error {
+	if m.name[0] == "sqlite" {
+		return console.Usage.Errorf("%q cannot name a projection: SQLite reserves the tables whose names begin so", m.name.kebab())
+	}
 	var feeds []*feed
 	var methods []string
 	method := func(name words) string {

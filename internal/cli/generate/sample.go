@@ -2,6 +2,7 @@ package generate
 
 import (
 	"fmt"
+	"go/token"
 	"go/types"
 	"reflect"
 	"slices"
@@ -14,22 +15,30 @@ import (
 // sampleEvent returns a literal of an event for a test. Its fields are filled, so that
 // the usual Validate method accepts it.
 func (c code) sampleEvent(event project.Event) string {
-	value := c.sample(event.Go, "", nil)
-	switch {
-	case value == "":
-		value = "*new(" + c.typeName(event.Go) + ")"
-	case strings.HasSuffix(value, "}"):
-		if event.Pointer {
-			return "&" + value
-		}
-		return value
-	default:
-		value = c.typeName(event.Go) + "(" + value + ")"
+	value := "*new(" + c.typeName(event.Go) + ")"
+	if filled := c.sample(event.Go, "", nil); filled != "" {
+		value = c.typed(event.Go, filled)
 	}
 	if event.Pointer {
-		return "new(" + value + ")"
+		return pointerTo(value)
 	}
 	return value
+}
+
+// typed converts a sample that is a bare constant, and would take another type by default.
+func (c code) typed(t types.Type, value string) string {
+	constant, err := types.Eval(token.NewFileSet(), nil, token.NoPos, value)
+	if err == nil && constant.Value != nil && !types.Identical(types.Default(constant.Type), t) {
+		return c.typeName(t) + "(" + value + ")"
+	}
+	return value
+}
+
+func pointerTo(value string) string {
+	if strings.HasSuffix(value, "}") && !strings.HasPrefix(value, "&") {
+		return "&" + value
+	}
+	return "new(" + value + ")"
 }
 
 // sample returns a value for a field, or "" for one that is best left zero. It imports
@@ -52,15 +61,9 @@ func (c code) sample(t types.Type, field string, outer []types.Type) string {
 	case *types.Basic:
 		return sampleBasic(shape, field)
 	case *types.Pointer:
-		value := c.sample(shape.Elem(), field, outer)
-		if value == "" {
-			return ""
-		} else if strings.HasSuffix(value, "}") {
-			return "&" + value
-		} else if _, isBasic := shape.Elem().Underlying().(*types.Basic); isBasic && shape.Elem() != types.Typ[types.String] {
-			value = c.typeName(shape.Elem()) + "(" + value + ")"
+		if value := c.sample(shape.Elem(), field, outer); value != "" {
+			return pointerTo(c.typed(shape.Elem(), value))
 		}
-		return "new(" + value + ")"
 	case *types.Slice:
 		if element := c.element(shape.Elem(), field, outer); element != "" {
 			return c.typeName(t) + "{" + element + "}"
@@ -80,7 +83,7 @@ func (c code) sample(t types.Type, field string, outer []types.Type) string {
 // element is [code.sample] without the type that an enclosing literal implies.
 func (c code) element(t types.Type, field string, outer []types.Type) string {
 	value := c.sample(t, field, outer)
-	if brace := strings.IndexByte(value, '{'); brace >= 0 {
+	if brace := strings.IndexByte(value, '{'); brace >= 0 && strings.HasSuffix(value, "}") {
 		return value[brace:]
 	}
 	return value
@@ -109,6 +112,8 @@ func (c code) canName(t types.Type) bool {
 	case *types.Named:
 		pkg := t.Obj().Pkg()
 		return pkg != nil && (t.Obj().Exported() || pkg.Path() == c.Own()) && project.Visible(c.Own(), pkg.Path())
+	case *types.Map:
+		return c.canName(t.Key()) && c.canName(t.Elem())
 	case interface{ Elem() types.Type }:
 		return c.canName(t.Elem())
 	}

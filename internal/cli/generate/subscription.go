@@ -43,7 +43,23 @@ func pickSubscription(module *project.Module, event project.Event, how handling)
 		return sub, fmt.Errorf("the subscription %s of %s handles %q already; for a second handler, name another with --subscription",
 			sub.Name, module.Name, event.Type)
 	}
+	if how.tx && sub.Option("Broadcast") != nil {
+		return sub, console.Usage.Errorf("--tx: the subscription %s is a Broadcast, which has no transactions", sub.Name)
+	}
 	return sub, sub.route(event, how.bind)
+}
+
+// checkWorker refuses a new worker of a work queue that would not handle all of its jobs.
+func (s subscription) checkWorker(topic *project.Topic, handled []project.Event) error {
+	if topic.Kind != "WorkQueue" || s.Call != nil {
+		return nil
+	}
+	for _, job := range topic.Events {
+		if !slices.Contains(handled, job) {
+			return console.Usage.Errorf("a worker of the queue %s poisons the jobs that it has no handler for; add %s to --on", topic.Name, job.Type)
+		}
+	}
+	return nil
 }
 
 // route picks the keys that bring an event to the subscription: those chosen, or else the usual.

@@ -124,16 +124,10 @@ func (m *Module) signature(function ast.Expr) *ast.FuncType {
 	return nil
 }
 
-// Service returns the struct whose methods are the handlers within a node, or else the
-// first that the module provides a pointer to. It is nil if there is none.
+// Service returns the struct whose methods are the handlers within a node, or else within
+// the module, or else the first that the module provides a pointer to. It is nil if there is none.
 func (m *Module) Service(within ast.Node) *types.Named {
-	var candidates []types.Type
-	for handler := range m.handlers(within) {
-		if method, ok := m.Object(handler).(*types.Func); ok && method.Signature().Recv() != nil {
-			candidates = append(candidates, method.Signature().Recv().Type())
-		}
-	}
-	for _, candidate := range append(candidates, m.provided()...) {
+	for _, candidate := range slices.Concat(m.receivers(within), m.receivers(m.Call), m.provided()) {
 		pointer, ok := candidate.(*types.Pointer)
 		if !ok {
 			continue
@@ -145,6 +139,16 @@ func (m *Module) Service(within ast.Node) *types.Named {
 		}
 	}
 	return nil
+}
+
+// receivers returns those of the handlers within a node.
+func (m *Module) receivers(within ast.Node) (receivers []types.Type) {
+	for handler := range m.handlers(within) {
+		if method, ok := m.Object(handler).(*types.Func); ok && method.Signature().Recv() != nil {
+			receivers = append(receivers, method.Signature().Recv().Type())
+		}
+	}
+	return receivers
 }
 
 func (m *Module) provided() (provided []types.Type) {
@@ -165,6 +169,15 @@ func (m *Module) provided() (provided []types.Type) {
 // StandsAlone reports whether the module is known to need nothing but what every app has.
 func (m *Module) StandsAlone() bool {
 	provided := m.provided()
+	provides := func(needed types.Type) bool {
+		// Types from packages that were not read are all alike.
+		return slices.ContainsFunc(provided, func(t types.Type) bool {
+			return types.Identical(t, needed) && !strings.Contains(t.String(), "invalid type")
+		})
+	}
+	if slices.ContainsFunc(m.receivers(m.Call), func(t types.Type) bool { return !provides(t) }) {
+		return false
+	}
 	for call := range m.Calls(m.Call, Fx, "Provide", "Invoke") {
 		for _, arg := range call.Args {
 			signature := m.signature(arg)
@@ -172,10 +185,7 @@ func (m *Module) StandsAlone() bool {
 				return false
 			}
 			for _, parameter := range signature.Params.List {
-				own := slices.ContainsFunc(provided, func(t types.Type) bool {
-					return types.Identical(t, m.Info.TypeOf(parameter.Type)) && !strings.Contains(t.String(), "invalid type")
-				})
-				if !own && !m.isBuiltIn(parameter.Type) {
+				if !provides(m.Info.TypeOf(parameter.Type)) && !m.isBuiltIn(parameter.Type) {
 					return false
 				}
 			}
