@@ -28,7 +28,8 @@ func goEnv(t *testing.T) []string {
 	names := []string{"GOFLAGS", "GOCACHE", "GOMODCACHE", "GOPROXY", "GOTOOLCHAIN", "CGO_ENABLED"}
 	output, err := exec.CommandContext(t.Context(), "go", append([]string{"env"}, names...)...).Output()
 	require.NoError(t, err)
-	env := []string{"GOWORK=off", "GORACE=atexit_sleep_ms=0"}
+	// Short runs of the compiler and the linker are cheaper with less garbage collection.
+	env := []string{"GOWORK=off", "GORACE=atexit_sleep_ms=0", "GOGC=800"}
 	for i, value := range strings.Split(string(output), "\n")[:len(names)] {
 		if names[i] == "GOFLAGS" {
 			value += " -buildvcs=false"
