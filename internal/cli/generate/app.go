@@ -101,8 +101,8 @@ func checkModulePath(modulePath string, tool goTool) error {
 		reason = "the standard library has " + first
 	case slices.Contains([]string{"all", "std", "tool", "work", "main", "toolchain", "C"}, modulePath):
 		reason = "it has a special meaning to the go command"
-	case strings.HasPrefix(modulePath+"/", project.Millrace+"/") || strings.HasPrefix(project.Millrace, modulePath+"/"):
-		reason = "it overlaps the framework's"
+	case strings.HasPrefix(modulePath+"/", project.Millrace+"/"):
+		reason = "it lies within the framework's"
 	case path.Base(modulePath) == starter:
 		reason = "go build would give the executable the name of the first module's folder"
 	default:
