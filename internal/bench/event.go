@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,10 +27,11 @@ func (sale) EventType() string { return "sale.made" }
 const firstSerial = 10_000_000
 
 func newSale(order, n int) sale {
-	const note = "Leave it at the side door if nobody answers, and ring twice. "
+	const sentence = "Leave it at the side door if nobody answers, and ring twice. "
+	const note = sentence + sentence + "Leave it there"
 	return sale{
 		Order: fmt.Sprintf("order-%08d", order), Serial: firstSerial + n, Customer: "customer@example.com", Article: "85123A",
-		Cents: 2550, Note: strings.Repeat(note, 3)[:136],
+		Cents: 2550, Note: note,
 	}
 }
 
@@ -43,6 +44,7 @@ func subscriptions() []string { return []string{"stock", "mail"} }
 type tally struct {
 	left, sum atomic.Int64
 	done      chan struct{}
+	pace      *pace // nil unless latency is measured
 }
 
 // newTally expects the sales numbered from 0 up to events, once for each of subs.
@@ -53,7 +55,17 @@ func newTally(events, subs int) *tally {
 	return t
 }
 
+// tally expects a trial's events in both subscriptions.
+func (t *trial) tally() *tally {
+	handled := newTally(t.events, 2)
+	handled.pace = t.pace
+	return handled
+}
+
 func (t *tally) count(s sale) {
+	if t.pace != nil {
+		t.pace.note(s.Serial - firstSerial)
+	}
 	t.sum.Add(int64(firstSerial - s.Serial))
 	if t.left.Add(-1) == 0 {
 		close(t.done)
@@ -94,6 +106,12 @@ func spread(ctx context.Context, writers, events int, write func(ctx context.Con
 
 // flow times the writing of a trial's events up to their last handler.
 func (t *trial) flow(ctx context.Context, writers int, handled *tally, write func(ctx context.Context, n int) error) error {
+	if unpaced := write; t.pace != nil {
+		t.pace.began, write = time.Now(), func(ctx context.Context, n int) error {
+			t.pace.await(n)
+			return unpaced(ctx, n)
+		}
+	}
 	return t.time(func() error {
 		if err := spread(ctx, writers, t.events, write); err != nil {
 			return err

@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
-	wmamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/fx"
@@ -15,82 +14,96 @@ import (
 	"github.com/millrace/millrace/plugins/rabbitmq"
 )
 
-const publishers = 64
+const (
+	publishers = 64
+	// batchSize is how many events a publisher of the packed workload sends in one call.
+	batchSize = 32
+)
 
-func fanoutWorkload() workload {
-	return workload{"fanout", "64 publishers, no store, two unordered subscriptions on RabbitMQ", []side{
-		{"millrace", 60_000, fanoutMillrace},
-		{"watermill tuned", 60_000, fanoutWatermill(func(c *wmamqp.Config) {
-			c.Publish.ChannelPoolSize, c.Consume.Qos.PrefetchCount = publishers, 256
-		})},
-		{"bare amqp091", 60_000, fanoutBare},
-		{"watermill preset", 4_000, fanoutWatermill(func(*wmamqp.Config) {})},
-	}}
+func fanoutWorkloads() []workload {
+	two := wiring{kind: amqp.ExchangeFanout, queues: subscriptions(), ackEvery: 128}
+	sameWire := two
+	sameWire.dress = asMillrace
+	return []workload{
+		{"fanout", "64 publishers, no store, two unordered subscriptions on RabbitMQ", []side{
+			{"millrace", 60_000, millraceFanout(salesTopic(), 1)},
+			{"watermill tuned", 60_000, watermillFanout(tuned(1), 1, 0)},
+			{"bare amqp091", 60_000, two.run},
+			{"bare with headers", 60_000, sameWire.run},
+			{"watermill preset", 4_000, watermillFanout(preset(), 1, 0)},
+		}},
+		{"packed", "fanout with packing on, and 32 events in each call", []side{
+			{"millrace", 256_000, millraceFanout(salesTopic().Packed(), batchSize)},
+			{"watermill tuned", 64_000, watermillFanout(tuned(1), batchSize, 0)},
+		}},
+		{"slow", "fanout to handlers that take 10 ms, 256 at a time; Millrace orders 10,000 keys and deduplicates in PostgreSQL", []side{
+			{"millrace", 48_000, millraceSlow(onPostgres)},
+			{"watermill tuned", 48_000, watermillFanout(tuned(slowConcurrency), 1, slowTime)},
+		}},
+	}
 }
 
-func fanoutMillrace(ctx context.Context, t *trial) error {
-	url, err := t.vhost(ctx)
-	if err != nil {
-		return err
-	}
-	var publisher *framework.Publisher
-	topic, handled := salesTopic(), newTally(t.events, 2)
-	options := []fx.Option{rabbitmq.Module(url), fx.Supply(handled), fx.Populate(&publisher)}
-	for _, name := range subscriptions() {
-		options = append(options, framework.Subscribe(topic, name, framework.On((*tally).handle), framework.Unordered()))
-	}
-	if _, err := t.start(ctx, options...); err != nil {
-		return err
-	}
-	return t.flow(ctx, publishers, handled, func(ctx context.Context, n int) error {
-		return publisher.Publish(ctx, topic, newSale(n, n))
+// batches times a trial whose publishers send size events in each call.
+func (t *trial) batches(ctx context.Context, size int, handled *tally, send func(context.Context, []sale) error) error {
+	return t.time(func() error {
+		err := spread(ctx, publishers, (t.events+size-1)/size, func(ctx context.Context, call int) error {
+			sales := make([]sale, 0, size)
+			for n := call * size; n < min((call+1)*size, t.events); n++ {
+				sales = append(sales, newSale(n, n))
+			}
+			return send(ctx, sales)
+		})
+		if err != nil {
+			return err
+		}
+		return handled.wait(ctx)
 	})
 }
 
-func quorum() amqp.Table { return amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum} }
+func millraceFanout(topic *framework.Topic, batch int) func(context.Context, *trial) error {
+	return millraceOn(topic, batch, subscriptions(), framework.Unordered())
+}
 
-// fanoutWatermill is watermill-amqp's durable preset with confirms and quorum queues.
-func fanoutWatermill(tune func(*wmamqp.Config)) func(context.Context, *trial) error {
+// millraceOn publishes to some subscriptions with empty handlers, with no store.
+func millraceOn(topic *framework.Topic, batch int, names []string, settings ...framework.SubscribeOption) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		url, err := t.vhost(ctx)
 		if err != nil {
 			return err
 		}
-		config := func(subscription string) wmamqp.Config {
-			c := wmamqp.NewDurablePubSubConfig(url, wmamqp.GenerateQueueNameTopicNameWithSuffix(subscription))
-			c.Publish.ConfirmDelivery, c.Queue.Arguments = true, quorum()
-			tune(&c)
-			return c
+		var publisher *framework.Publisher
+		handled := newTally(t.events, len(names))
+		options := []fx.Option{rabbitmq.Module(url), fx.Supply(handled), fx.Populate(&publisher)}
+		for _, name := range names {
+			options = append(options, framework.Subscribe(topic, name, append(settings, framework.On((*tally).handle))...))
 		}
-		publisher, err := wmamqp.NewPublisher(config(""), watermill.NopLogger{})
+		if _, err := t.start(ctx, options...); err != nil {
+			return err
+		}
+		return t.batches(ctx, batch, handled, func(ctx context.Context, sales []sale) error {
+			events := make([]framework.Event, len(sales))
+			for i, s := range sales {
+				events[i] = s
+			}
+			return publisher.Publish(ctx, topic, events...)
+		})
+	}
+}
+
+func watermillFanout(with tuning, batch int, work time.Duration) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		handled := newTally(t.events, 2)
+		if t.smoke {
+			with.subscribers = min(with.subscribers, 2)
+		}
+		publisher, err := with.start(ctx, t, func(_ string, msg *message.Message) error {
+			time.Sleep(work)
+			return handled.decode(msg.Payload)
+		})
 		if err != nil {
 			return err
 		}
-		t.cleanup(publisher.Close)
-		handled, router := newTally(t.events, 2), message.NewDefaultRouter(nil)
-		for _, name := range subscriptions() {
-			subscriber, err := wmamqp.NewSubscriber(config(name), watermill.NopLogger{})
-			if err != nil {
-				return err
-			}
-			t.cleanup(subscriber.Close)
-			router.AddConsumerHandler(name, "sales", subscriber, func(msg *message.Message) error { return handled.decode(msg.Payload) })
-		}
-		ended := make(chan error, 1)
-		go func() { ended <- router.Run(ctx) }()
-		select {
-		case <-router.Running():
-			t.cleanup(func() error { return errors.Join(router.Close(), <-ended) })
-		case err := <-ended:
-			return err
-		}
-		return t.flow(ctx, publishers, handled, func(_ context.Context, n int) error {
-			body, err := json.Marshal(newSale(n, n))
-			if err != nil {
-				return err
-			}
-			return publisher.Publish("sales", message.NewMessage(watermill.NewUUID(), body))
-		})
+		return t.batches(ctx, batch, handled, func(_ context.Context, sales []sale) error { return publishSales(publisher, sales...) })
 	}
 }
 
@@ -101,57 +114,43 @@ func (t *tally) decode(body []byte) error {
 	return err
 }
 
-// fanoutBare is the least that a client can do: one confirmed channel that the
-// publishers share, messages with no headers, and one acknowledgement for many.
-func fanoutBare(ctx context.Context, t *trial) error {
-	url, err := t.vhost(ctx)
-	if err != nil {
-		return err
-	}
-	channel := func() (*amqp.Channel, error) {
-		conn, err := t.dial(url)
-		if err != nil {
-			return nil, err
+const (
+	slowTime        = 10 * time.Millisecond
+	slowConcurrency = 256
+	slowKeys        = 10_000
+)
+
+// keyedSale is a sale that stays in order with the others of its order.
+type keyedSale struct{ sale }
+
+func (s keyedSale) EventKey() string { return s.Order }
+
+// millraceSlow has a producer with no store, like its peer, and a consumer with one.
+func millraceSlow(on store) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		url, errURL := t.vhost(ctx)
+		database, err := on.open(ctx, t)
+		if err != nil || errURL != nil {
+			return cmp.Or(err, errURL)
 		}
-		return conn.Channel()
-	}
-	out, err := channel()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(out.Confirm(false), out.ExchangeDeclare("sales", amqp.ExchangeFanout, true, false, false, false, nil)); err != nil {
-		return err
-	}
-	handled := newTally(t.events, 2)
-	for _, name := range subscriptions() {
-		in, err := channel()
-		if err != nil {
+		topic, handled := framework.Fanout("sales", keyedSale{}), newTally(t.events, 2)
+		options := []fx.Option{database, rabbitmq.Module(url)}
+		for _, name := range subscriptions() {
+			options = append(options, framework.Subscribe(topic, name, framework.Concurrency(slowConcurrency),
+				framework.OnFunc(func(ctx context.Context, s keyedSale) error {
+					time.Sleep(slowTime)
+					return handled.handle(ctx, s.sale)
+				})))
+		}
+		var publisher *framework.Publisher
+		if _, err := t.start(ctx, options...); err != nil {
 			return err
 		}
-		_, errQueue := in.QueueDeclare(name, true, false, false, false, quorum())
-		errBind := errors.Join(in.QueueBind(name, "", "sales", false, nil), in.Qos(512, 0, false))
-		deliveries, errConsume := in.Consume(name, "", false, false, false, false, nil)
-		if err := errors.Join(errQueue, errBind, errConsume); err != nil {
+		if _, err := t.start(ctx, rabbitmq.Module(url), fx.Populate(&publisher)); err != nil {
 			return err
 		}
-		go func() { // ends with its connection
-			for d := range deliveries {
-				if handled.decode(d.Body) != nil || d.DeliveryTag%128 == 0 && d.Ack(true) != nil {
-					return
-				}
-			}
-		}()
+		return t.flow(ctx, publishers, handled, func(ctx context.Context, n int) error {
+			return publisher.Publish(ctx, topic, keyedSale{newSale(n%slowKeys, n)})
+		})
 	}
-	return t.flow(ctx, publishers, handled, func(ctx context.Context, n int) error {
-		body, err := json.Marshal(newSale(n, n))
-		if err != nil {
-			return err
-		}
-		confirm, err := out.PublishWithDeferredConfirmWithContext(ctx, "sales", "", false, false,
-			amqp.Publishing{Body: body, DeliveryMode: amqp.Persistent})
-		if err == nil && !confirm.Wait() {
-			err = errors.New("the broker refused a message")
-		}
-		return err
-	})
 }

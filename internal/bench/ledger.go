@@ -41,7 +41,7 @@ func millraceLedger(on stack, every int, fail error) func(context.Context, *tria
 		}
 		var repo *framework.Repository[order]
 		var db *framework.DB
-		topic, handled := salesTopic(), newTally(t.events, 2)
+		topic, handled := salesTopic(), t.tally()
 		options := []fx.Option{
 			base, framework.Aggregate[order](topic, "order"), fx.Supply(handled), fx.Populate(&repo, &db),
 			framework.Migrations("bench", fstest.MapFS{"1_booked.sql": {Data: []byte("-- +goose Up\n" + createBooked)}}, "."),

@@ -78,7 +78,8 @@ func run() (err error) {
 }
 
 func workloads() []workload {
-	return slices.Concat([]workload{fanoutWorkload(), embeddedWorkload()}, failingWorkloads(), poisonWorkloads(),
+	return slices.Concat(pipelineWorkloads(), fanoutWorkloads(), []workload{embeddedWorkload()}, patternWorkloads(),
+		failingWorkloads(), poisonWorkloads(),
 		storeWorkloads(onSQLite), storeWorkloads(onPostgres),
 		tracingWorkloads(), []workload{pagesWorkload(onSQLite), pagesWorkload(onPostgres)})
 }

@@ -32,7 +32,24 @@ func (s side) isLatency() bool { return s.events == 1 }
 type result struct {
 	name  string
 	rates []float64 // events per second
+	p99s  []float64 // in milliseconds, if the side is paced
 	heap  uint64    // the most live bytes that a round saw, if it looked
+}
+
+// figure is the median, in events per second or in milliseconds.
+func (r result) figure() float64 {
+	if r.p99s != nil {
+		return math.Round(100*median(r.p99s)) / 100
+	}
+	return math.Round(median(r.rates))
+}
+
+// ratio is how many times better r is than its peer.
+func (r result) ratio(peer result) float64 {
+	if r.p99s != nil {
+		return median(peer.p99s) / median(r.p99s)
+	}
+	return median(r.rates) / median(peer.rates)
 }
 
 func median(values []float64) float64 {
@@ -64,6 +81,9 @@ func (p plan) measure(ctx context.Context, lab *lab, w workload) ([]result, erro
 				return nil, fmt.Errorf("%s, %s: %w", w.name, s.name, err)
 			}
 			r.name, r.rates, r.heap = s.name, append(r.rates, float64(t.events)/t.elapsed.Seconds()), max(r.heap, t.heap)
+			if t.pace != nil {
+				r.p99s = append(r.p99s, t.p99.Seconds()*1000)
+			}
 		}
 	}
 	return results, nil
@@ -72,7 +92,11 @@ func (p plan) measure(ctx context.Context, lab *lab, w workload) ([]result, erro
 func printTable(out io.Writer, w workload, results []result) {
 	fmt.Fprintf(out, "%s: %s\n", w.name, w.about)
 	for i, r := range results {
-		fmt.Fprintf(out, "  %-28s %9.0f/s  (%.0f to %.0f)", r.name, median(r.rates), slices.Min(r.rates), slices.Max(r.rates))
+		if r.p99s != nil {
+			fmt.Fprintf(out, "  %-28s %8.1f ms  (%.1f to %.1f)", r.name, median(r.p99s), slices.Min(r.p99s), slices.Max(r.p99s))
+		} else {
+			fmt.Fprintf(out, "  %-28s %9.0f/s  (%.0f to %.0f)", r.name, median(r.rates), slices.Min(r.rates), slices.Max(r.rates))
+		}
 		if w.sides[i].isLatency() {
 			fmt.Fprintf(out, "  %.0f ms, at worst %.0f ms\n", 1000/median(r.rates), 1000/slices.Min(r.rates))
 			continue
@@ -81,7 +105,7 @@ func printTable(out io.Writer, w workload, results []result) {
 			fmt.Fprintf(out, "  live heap %.1f MB", float64(r.heap)/1e6)
 		}
 		if i > 0 {
-			fmt.Fprintf(out, "  ratio %.2f", median(results[0].rates)/median(r.rates))
+			fmt.Fprintf(out, "  ratio %.2f", results[0].ratio(r))
 		}
 		fmt.Fprintln(out)
 	}
@@ -91,13 +115,12 @@ func printTable(out io.Writer, w workload, results []result) {
 // others workload/peer.
 func printJSON(out io.Writer, w workload, results []result) {
 	for i := 1; i < len(results) && !w.sides[i].isLatency(); i++ {
-		ours, theirs := median(results[0].rates), median(results[i].rates)
 		line := struct {
 			Workload string  `json:"workload"`
 			Millrace float64 `json:"millrace"`
 			Peer     float64 `json:"peer"`
 			Ratio    float64 `json:"ratio"`
-		}{w.name, math.Round(ours), math.Round(theirs), math.Round(100*ours/theirs) / 100}
+		}{w.name, results[0].figure(), results[i].figure(), math.Round(100*results[0].ratio(results[i])) / 100}
 		if i > 1 {
 			line.Workload += "/" + results[i].name
 		}

@@ -26,13 +26,18 @@ func (s store) open(ctx context.Context, t *trial) (_ fx.Option, err error) {
 		path, err := t.sqliteFile()
 		return sqlite.Module(path), err
 	}
+	url, err := t.postgresURL(ctx)
+	return postgres.Module(url), err
+}
+
+// postgresURL returns that of a new, empty database.
+func (t *trial) postgresURL(ctx context.Context) (url string, err error) {
 	if t.lab.postgres == nil {
 		if t.lab.postgres, err = testenv.StartPostgres(ctx); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
-	url, err := t.lab.postgres.NewDatabase(ctx)
-	return postgres.Module(url), err
+	return t.lab.postgres.NewDatabase(ctx)
 }
 
 // stack is a store with a transport.

@@ -48,6 +48,8 @@ type trial struct {
 	smoke    bool
 	elapsed  time.Duration
 	heap     uint64
+	pace     *pace
+	p99      time.Duration
 	cleanups []func() error
 }
 
@@ -129,9 +131,11 @@ func (t *trial) dial(url string) (*amqp.Connection, error) {
 	return conn, err
 }
 
+func silent() fx.Option { return framework.Logger(slog.New(slog.DiscardHandler)) }
+
 // start runs a Millrace app until the trial ends.
 func (t *trial) start(ctx context.Context, options ...fx.Option) (*framework.App, error) {
-	app, err := framework.New("bench", append(options, framework.Logger(slog.New(slog.DiscardHandler)))...)
+	app, err := framework.New("bench", append(options, silent())...)
 	if err != nil {
 		return nil, err
 	}
