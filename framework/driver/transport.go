@@ -81,6 +81,8 @@ type Delivery struct {
 	Message Message
 	// Redelivered is true if an earlier consumer may have started on the message.
 	Redelivered bool
+	// Follows is true if the event came in one message with the one before it.
+	Follows bool
 	// Deaths is how many consumers died with only this message in hand.
 	Deaths int
 	// Ack takes the message off the queue. It does not block, and does nothing
@@ -108,7 +110,8 @@ func (in Inbound) Receive(d Delivery) { in <- d }
 
 // Depth counts the messages of a subscription that a transport holds.
 type Depth struct {
-	// Waiting may leave out the deliveries that a consumer has in hand.
+	// Waiting may leave out the deliveries that a consumer has in hand, and count the
+	// events of one message as one.
 	Waiting  int64
 	Poisoned int64
 }

@@ -15,7 +15,7 @@ type Observer func(ctx context.Context, outcome string, err error)
 type Activity struct {
 	// Position is that of the last logged event that the transport has delivered.
 	Position int64
-	// Arrived counts the transport's deliveries, and Attempts the attempts that have ended.
+	// Arrived counts the transport's messages, and Attempts the attempts that have ended.
 	Arrived, Attempts int64
 	// Handled, Retried and Poisoned count the attempts with that outcome.
 	Handled, Retried, Poisoned int64

@@ -161,7 +161,11 @@ func (s *shift) Connected() {
 
 // Receive implements [driver.Receiver].
 func (s *shift) Receive(d driver.Delivery) {
-	defer s.tally.arrived.Add(1)
+	turn := s.tally.arrived.Load()
+	if !d.Follows {
+		turn++
+		defer s.tally.arrived.Add(1)
+	}
 	if place := d.Message.Place; place.Log != "" {
 		defer s.tally.position.Store(place.Position)
 	}
@@ -169,7 +173,7 @@ func (s *shift) Receive(d driver.Delivery) {
 		d.Message.Place = driver.Place{}
 	}
 	switch {
-	case s.tally.arrived.Load() >= s.tally.quota.Load(): // it comes again to the next consumer
+	case turn > s.tally.quota.Load(): // it comes again to the next consumer
 	case s.feed != nil:
 		s.feed.Receive(d)
 	case s.wants(d.Message):

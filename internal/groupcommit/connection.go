@@ -23,6 +23,7 @@ type connection struct {
 	remote     bool
 	statements map[string]*statement
 	savepoints int    // made in this transaction
+	hopeful    bool   // see [Session.BeginJob]
 	trouble    error  // the running job's first
 	led        []*job // those whose first step is taken, and that have not run
 }
@@ -73,6 +74,16 @@ func (c *connection) queue(query string) {
 		s.Queue(query)
 		return nil
 	})
+}
+
+func (c *connection) misjudged() (misjudged bool) {
+	if c.remote {
+		_ = c.session(func(s Session) error { // a connection that is closed has no more to tell
+			misjudged = s.Misjudged()
+			return nil
+		})
+	}
+	return misjudged
 }
 
 func (c *connection) forgetStatements() {

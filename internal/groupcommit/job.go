@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/millrace/millrace/internal/clock"
 )
@@ -35,6 +36,7 @@ type job struct {
 	fn       Func
 	isolated bool
 	alone    bool
+	careful  bool // none of its writes is held back
 	err      error
 	result   chan error
 
@@ -77,7 +79,7 @@ func (j *job) run(l *lane) (intact bool) {
 	}
 	tx := &Tx{conn: l.conn}
 	defer tx.end()
-	if j.isolated {
+	if l.conn.hopeful = j.isolated && !j.careful && time.Now().After(l.waryUntil); j.isolated {
 		fn, led := j.fn, l.conn.takeLed(j)
 		if led {
 			fn = j.rest

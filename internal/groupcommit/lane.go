@@ -17,7 +17,8 @@ const stallTime = 15 * time.Second
 type lane struct {
 	*Group
 	conn       *connection // belongs to the loop
-	lastRound  int         // how many jobs it ran
+	capacity   int         // how many jobs a round is likely to have time for
+	waryUntil  time.Time   // no write is held back before
 	committing atomic.Bool
 
 	mu      sync.Mutex

@@ -25,8 +25,8 @@ func (g *Group) Led(ctx context.Context, lead *Lead, item any, whole, rest Func)
 	return g.submit(g.users, &job{ctx: ctx, fn: whole, isolated: true, lead: lead, item: item, rest: rest})
 }
 
-// leadFrom takes the step for first and the jobs that wait behind it, as many as the
-// last round had time for. After an error, they each take their own.
+// leadFrom takes the step for first and the jobs that wait behind it, as many as a round
+// is likely to have time for. After an error, they each take their own.
 func (l *lane) leadFrom(first *job) error {
 	lead := first.lead
 	if lead == nil || first.alone {
@@ -35,7 +35,7 @@ func (l *lane) leadFrom(first *job) error {
 	jobs, items := []*job{first}, []any{first.item}
 	l.mu.Lock()
 	for _, j := range l.waiting {
-		if j.lead != lead || len(jobs) >= l.lastRound {
+		if j.lead != lead || len(jobs) >= max(l.capacity, 1) {
 			break
 		}
 		jobs, items = append(jobs, j), append(items, j.item)

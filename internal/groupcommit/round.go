@@ -34,7 +34,7 @@ func (l *lane) round(first *job) {
 			go l.loop()
 		}
 	}()
-	server, began := l.config.Server, time.Now()
+	server, began, led := l.config.Server, time.Now(), len(l.conn.led) > 0
 	for j := first; j != nil; j = l.take(false) {
 		if server != nil && len(ran) == 1 {
 			l.conn.queue(server.Impatient)
@@ -42,6 +42,10 @@ func (l *lane) round(first *job) {
 		running = j
 		intact := j.run(l)
 		running = nil
+		if !intact && l.conn.misjudged() {
+			l.runCarefully(ran, j)
+			return
+		}
 		contended := l.yield(j, j == first)
 		if !intact {
 			if l.rollback(); !contended {
@@ -54,7 +58,8 @@ func (l *lane) round(first *job) {
 			break
 		}
 		ran = append(ran, j)
-		if j.alone || time.Since(began) > roundTime || server != nil && l.conn.savepoints >= server.Savepoints {
+		// Jobs that have come since the lead are better off sharing the next round's.
+		if j.alone || led && len(l.conn.led) == 0 || time.Since(began) > roundTime || server != nil && l.conn.savepoints >= server.Savepoints {
 			break
 		}
 	}
@@ -84,7 +89,11 @@ func (l *lane) blame(err error) error {
 
 // finish commits the transaction, and gives the jobs that ran their results.
 func (l *lane) finish(ran []*job) {
-	l.lastRound = len(ran)
+	if len(l.conn.led) > 0 {
+		l.capacity = len(ran)
+	} else {
+		l.capacity = max(l.capacity, 2*len(ran))
+	}
 	err := l.conn.undo(l.conn.led...)
 	if err == nil {
 		if server := l.config.Server; server != nil {
@@ -93,6 +102,10 @@ func (l *lane) finish(ran []*job) {
 		l.committing.Store(true)
 		err = l.conn.commit()
 		l.committing.Store(false)
+	}
+	if err != nil && l.conn.misjudged() {
+		l.runCarefully(ran)
+		return
 	}
 	if err != nil {
 		err = l.config.Classify(fmt.Errorf("commit: %w", err))
@@ -124,4 +137,20 @@ func (l *lane) runAgain(ran []*job, alone bool) {
 		j.result <- j.err
 		return true
 	})...)
+}
+
+// waryTime is how long no write is held back after one has failed, so that a handler
+// which fails often does not keep its neighbours running twice.
+const waryTime = 5 * time.Second
+
+// runCarefully starts over after a write that was held back has failed. The jobs that
+// failed before that were told the truth. Those in doubt may not have been.
+func (l *lane) runCarefully(ran []*job, inDoubt ...*job) {
+	l.rollback()
+	l.waryUntil = time.Now().Add(waryTime)
+	for _, j := range slices.Concat(ran, inDoubt) {
+		j.careful = true
+	}
+	l.putBack(inDoubt...)
+	l.runAgain(ran, false)
 }

@@ -52,20 +52,27 @@ func (tx *Tx) isolate(ctx context.Context, fn Func, at depth) (intact bool, err 
 }
 
 // A job's own savepoint costs a server no round trip: it travels with the job's first
-// statement, and the commit releases it.
+// statement, and the commit releases it. A job that needs no answer has none at all.
 
 func (c *connection) savepoint(at depth) error {
 	const statement = "SAVEPOINT millrace"
 	if c.remote && at == outermost {
-		c.queue(statement)
-		return nil
+		return c.session(func(s Session) error {
+			s.BeginJob(statement, c.hopeful)
+			return nil
+		})
 	}
 	return c.control(statement)
 }
 
 func (c *connection) release(at depth) error {
-	if c.remote && at == outermost {
-		return nil
+	if !c.remote || at == nested {
+		return c.control("RELEASE millrace")
 	}
-	return c.control("RELEASE millrace")
+	return c.session(func(s Session) error {
+		if !s.EndJob() {
+			c.savepoints--
+		}
+		return nil
+	})
 }

@@ -37,6 +37,15 @@ type Server struct {
 type Session interface {
 	// Queue holds a statement back, to share a round trip with the next.
 	Queue(statement string)
+	// BeginJob queues a job's savepoint. If hopeful, the job's writes may be queued too,
+	// and reported as a success before they are sent.
+	BeginJob(savepoint string, hopeful bool)
+	// EndJob follows a job that has succeeded. It drops the savepoint unless that has been
+	// sent, which it reports.
+	EndJob() (saved bool)
+	// Misjudged reports whether a write has failed that was reported as a success. The
+	// transaction is then lost, and so is what any of its jobs made of it.
+	Misjudged() bool
 	// Control sends what is queued, and a statement that begins or ends a transaction
 	// or a savepoint. No other call may end the transaction.
 	Control(ctx context.Context, statement string) error

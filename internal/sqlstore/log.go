@@ -70,10 +70,15 @@ func appendIn(ctx context.Context, tx driver.Tx, table string, batch driver.Appe
 		}
 	}
 	for _, m := range batch.Messages {
-		// A stream has no gaps, so only the first of a batch can be taken.
-		added, err := changed(tx.ExecContext(ctx, `INSERT INTO `+table+` (`+messageColumns+`, aggregate)
+		result, err := tx.ExecContext(ctx, `INSERT INTO `+table+` (`+messageColumns+`, aggregate)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`,
-			messageValues(m, batch.Aggregate)...))
+			messageValues(m, batch.Aggregate)...)
+		// A stream has no gaps, so only the first of a batch can be taken. Asking costs
+		// a server a round trip.
+		added := true
+		if m.Version > 0 && m.Version == first.Version {
+			added, err = changed(result, err)
+		}
 		if err != nil {
 			return err
 		}

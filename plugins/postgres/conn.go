@@ -62,10 +62,15 @@ type conn struct {
 	lost     error // why the connection is of no more use
 
 	// These serve [groupcommit.Session].
-	queued     []string
-	sound      map[string]bool // statements that have worked, and may travel with the queued ones
+	queued     []queued
+	sound      map[string]bool // statements that have worked, and quickly
 	controlled bool
 	trouble    error
+	// hopeful lets the running job's writes be held back, and misjudged says that one has failed.
+	hopeful, misjudged bool
+	held, heldBytes    int
+	// jobFrom is where in queued the running job's savepoint is, or -1 once that has been sent.
+	jobFrom int
 }
 
 // Conn returns the pgx connection, as pgx's own driver does.
@@ -126,17 +131,29 @@ func (c *conn) note(err error) error {
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (result sqldriver.Result, err error) {
+	if ctx.Err() == nil && c.lost == nil && c.reading == nil && (len(c.queued) > 0 || c.status() == 'T') {
+		if held := c.holdBack(ctx, query, args); held != nil {
+			return held, nil
+		}
+	}
 	err = c.call(ctx, func() (err error) {
 		if err := c.checkControl(query); err != nil {
 			return err
 		}
-		if len(c.queued) > 0 && c.sound[query] {
+		// The time that a statement takes is its own only if none that is held goes with it.
+		if !c.sound[query] || c.held > 0 {
+			if err := c.flush(ctx); err != nil {
+				return err
+			}
+		}
+		began := time.Now()
+		if len(c.queued) > 0 {
 			result, err = c.execQueued(ctx, query, args)
-		} else if err = c.flush(ctx); err == nil {
+		} else {
 			result, err = c.inner.ExecContext(ctx, query, args)
 		}
 		if c.use == forWriting && len(args) > 0 { // without any, it may be several statements
-			c.remember(query, err == nil)
+			c.remember(query, err == nil && time.Since(began) < quick)
 		}
 		return err
 	})

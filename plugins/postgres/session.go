@@ -5,10 +5,13 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace/millrace/internal/groupcommit"
 )
@@ -19,8 +22,26 @@ var errNotYours = errors.New("postgres: the framework ends this transaction; ret
 
 // Queue implements [groupcommit.Session].
 func (c *conn) Queue(statement string) {
-	c.queued, c.controlled = append(c.queued, statement), true
+	c.queued, c.controlled = append(c.queued, queued{sql: statement}), true
 }
+
+// BeginJob implements [groupcommit.Session].
+func (c *conn) BeginJob(savepoint string, hopeful bool) {
+	c.jobFrom, c.hopeful = len(c.queued), hopeful
+	c.Queue(savepoint)
+}
+
+// EndJob implements [groupcommit.Session].
+func (c *conn) EndJob() (saved bool) {
+	if c.hopeful = false; c.jobFrom >= 0 {
+		c.queued = slices.Delete(c.queued, c.jobFrom, c.jobFrom+1)
+	}
+	saved, c.jobFrom = c.jobFrom < 0, -1
+	return saved
+}
+
+// Misjudged implements [groupcommit.Session].
+func (c *conn) Misjudged() bool { return c.misjudged }
 
 // Control implements [groupcommit.Session].
 func (c *conn) Control(ctx context.Context, statement string) error {
@@ -28,9 +49,8 @@ func (c *conn) Control(ctx context.Context, statement string) error {
 		if c.controlled && len(c.queued) == 0 && c.status() == 'I' && statement != "ROLLBACK" {
 			return errNotYours
 		}
-		statements := strings.Join(append(c.queued, statement), "; ")
-		c.queued = c.queued[:0]
-		tag, err := c.Conn().Exec(ctx, statements)
+		c.hopeful = false // since inside a savepoint, a job may be counting on an error
+		tag, err := c.sendControl(ctx, statement)
 		c.controlled = c.status() != 'I'
 		if err == nil && statement == "COMMIT" && tag.String() != "COMMIT" {
 			return pgx.ErrTxCommitRollback
@@ -59,11 +79,7 @@ func (c *conn) checkControl(query string) error {
 
 // endsTransaction looks only at the first words, so it stops mistakes and no more.
 func endsTransaction(query string) bool {
-	query = strings.TrimSpace(query)
-	word, rest := query, ""
-	if end := strings.IndexFunc(query, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
-		word, rest = query[:end], query[end:]
-	}
+	word, rest := firstWord(query)
 	if strings.EqualFold(word, "ROLLBACK") {
 		return !strings.Contains(strings.Join(strings.Fields(strings.ToUpper(rest)), " "), "TO ")
 	}
@@ -75,14 +91,12 @@ func (c *conn) abandon(cause error) {
 	c.lost = fmt.Errorf("postgres: the transaction has ended: %v", cause) //nolint:errorlint // the cause's marks apply to the first error only
 }
 
-// maxSound bounds the statements that a connection remembers.
-const maxSound = 256
-
-func (c *conn) remember(query string, worked bool) {
-	if len(c.sound) >= maxSound {
-		clear(c.sound)
+func firstWord(query string) (word, rest string) {
+	query = strings.TrimSpace(query)
+	if end := strings.IndexFunc(query, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
+		return query[:end], query[end:]
 	}
-	c.sound[query] = worked
+	return query, ""
 }
 
 // flush sends the queued statements by themselves.
@@ -90,37 +104,35 @@ func (c *conn) flush(ctx context.Context) error {
 	if len(c.queued) == 0 {
 		return nil
 	}
-	_, err := c.Conn().Exec(ctx, strings.Join(c.queued, "; "))
-	if c.queued = c.queued[:0]; err != nil {
+	_, err := c.sendControl(ctx, "")
+	if err != nil {
 		c.abandon(err)
 	}
 	return err
 }
 
+// sendControl sends what is queued, and then a statement that has no arguments. Those
+// need no preparing, which a failed transaction would refuse.
+func (c *conn) sendControl(ctx context.Context, statement string) (pgconn.CommandTag, error) {
+	if c.held > 0 {
+		if _, err := c.send(ctx, queued{}); err != nil || statement == "" {
+			return pgconn.CommandTag{}, err
+		}
+	}
+	var statements strings.Builder
+	for _, ahead := range c.queued {
+		statements.WriteString(ahead.sql + "; ")
+	}
+	c.queued, c.jobFrom = c.queued[:0], -1
+	return c.Conn().Exec(ctx, statements.String()+statement)
+}
+
 // execQueued sends the queued statements and one more in a single round trip.
 func (c *conn) execQueued(ctx context.Context, query string, named []sqldriver.NamedValue) (sqldriver.Result, error) {
-	var batch pgx.Batch
-	for _, statement := range c.queued {
-		batch.Queue(statement)
-	}
 	args := make([]any, len(named))
 	for i, arg := range named {
 		args[i] = arg.Value
 	}
-	batch.Queue(query, args...)
-	queued := len(c.queued)
-	c.queued = c.queued[:0]
-
-	results := c.Conn().SendBatch(ctx, &batch)
-	for range queued {
-		if _, err := results.Exec(); err != nil {
-			// pgx prepares and encodes the whole batch first. So a savepoint may be
-			// missing, and a rollback would then undo a neighbour.
-			_ = results.Close()
-			c.abandon(err)
-			return nil, err
-		}
-	}
-	tag, _ := results.Exec() // Close repeats the error
-	return sqldriver.RowsAffected(tag.RowsAffected()), results.Close()
+	tag, err := c.send(ctx, queued{sql: query, args: args})
+	return sqldriver.RowsAffected(tag.RowsAffected()), err
 }

@@ -56,7 +56,7 @@ func TestOnlyTheStoreCommits(t *testing.T) {
 	}))
 }
 
-// Handlers share commits and the statement that marks them, in rounds of fewer than 64.
+// Handlers share commits and the statement that marks them, with fewer than 64 savepoints in each.
 // Those that fail, however they do, leave no mark and take nobody's work with them.
 func TestHandlersShareCommits(t *testing.T) {
 	t.Parallel()
@@ -91,7 +91,7 @@ func TestHandlersShareCommits(t *testing.T) {
 	assert.Equal(t, want, value[string](t, p.Pool(), `SELECT array_agg(id::int ORDER BY id::int)::text FROM millrace_inbox`))
 	largest := value[int](t, p.Pool(), `SELECT count(*) FROM effects GROUP BY round ORDER BY 1 DESC LIMIT 1`)
 	assert.Greater(t, largest, 1)
-	assert.Less(t, largest, 64)
+	assert.Less(t, value[int](t, p.Pool(), `SELECT count(DISTINCT xmin::text) FROM effects GROUP BY round ORDER BY 1 DESC LIMIT 1`), 64)
 }
 
 func TestConnectionsAreBounded(t *testing.T) {

@@ -66,16 +66,34 @@ func (t *transport) publishTo(ctx context.Context, topic driver.Topic, messages 
 	if topic.Kind == driver.WorkQueue { // whose jobs no history brings back, so none may go unrouted
 		return 0, t.deliver(ctx, "", topic.Queue.Name, func(ch *amqp.Channel) error { return declareTopic(ch, topic) }, messages)
 	}
-	batch := make([]outgoing, len(messages))
-	for i, m := range messages {
-		if batch[i] = (outgoing{shortString(m.Key), encode(m)}); topic.Kind.Routed() {
-			batch[i].key = shortString(m.Headers[driver.HeaderRoute])
-			delete(batch[i].Headers, driver.HeaderRoute)
+	if topic.Packed {
+		unroutable, err = t.packer(topic).publish(ctx, messages)
+	} else {
+		batch := make([]outgoing, len(messages))
+		for i, m := range messages {
+			if batch[i] = (outgoing{shortString(m.Key), encode(m)}); topic.Kind.Routed() {
+				batch[i].key = shortString(m.Headers[driver.HeaderRoute])
+				delete(batch[i].Headers, driver.HeaderRoute)
+			}
 		}
+		unroutable, err = t.toExchange(ctx, topic, batch)
 	}
-	declare := func(ctx context.Context) error { return t.DeclareTopic(ctx, t.topic(topic.Name)) }
-	if unroutable, err = t.sender.publish(ctx, exchangeOf(topic), declare, batch); err != nil {
+	if err != nil {
 		return 0, fmt.Errorf("exchange %s: %w", exchangeOf(topic), err)
 	}
 	return unroutable, nil
+}
+
+func (t *transport) toExchange(ctx context.Context, topic driver.Topic, batch []outgoing) (returned int, err error) {
+	name := topic.Name
+	return t.sender.publish(ctx, exchangeOf(topic), func(ctx context.Context) error { return t.DeclareTopic(ctx, t.topic(name)) }, batch)
+}
+
+func (t *transport) packer(topic driver.Topic) *packer {
+	p, ok := t.packers.Load(exchangeOf(topic))
+	if link := t.sender.link; !ok {
+		send := func(batch []outgoing) (int, error) { return t.toExchange(link.life, topic, batch) }
+		p, _ = t.packers.LoadOrStore(exchangeOf(topic), &packer{link: link, send: send})
+	}
+	return p.(*packer)
 }

@@ -40,24 +40,26 @@ func isUncounted(sub driver.Subscription, d amqp.Delivery) bool {
 func (t *transport) countDeath(ctx context.Context, sub driver.Subscription, m driver.Message, ack func()) error {
 	deaths, _ := strconv.Atoi(m.Headers[headerDeaths]) // zero without the header
 	if deaths+1 >= suspectAfter {
-		return t.toSuspects(ctx, sub, m.WithHeaders(map[string]string{headerDeaths: ""}), ack)
+		return t.toSuspects(ctx, sub, ack, m.WithHeaders(map[string]string{headerDeaths: ""}))
 	}
-	return t.move(ctx, sub, sub.Queue(), m.WithHeaders(map[string]string{headerDeaths: strconv.Itoa(deaths + 1)}), ack)
+	return t.move(ctx, sub, sub.Queue(), ack, m.WithHeaders(map[string]string{headerDeaths: strconv.Itoa(deaths + 1)}))
 }
 
-// toSuspects moves a message to the suspects' queue, with a count of zero.
-func (t *transport) toSuspects(ctx context.Context, sub driver.Subscription, m driver.Message, ack func()) error {
-	return t.move(ctx, sub, suspectsQueue(sub), m, ack)
+// toSuspects moves messages to the suspects' queue, with a count of zero.
+func (t *transport) toSuspects(ctx context.Context, sub driver.Subscription, ack func(), messages ...driver.Message) error {
+	return t.move(ctx, sub, suspectsQueue(sub), ack, messages...)
 }
 
-// move is let finish by a stop, or the message would be there twice.
-func (t *transport) move(ctx context.Context, sub driver.Subscription, queue string, m driver.Message, ack func()) error {
-	if m.ID == "" {
-		m.ID = envelope.NewID()
+// move is let finish by a stop, or the messages would be there twice.
+func (t *transport) move(ctx context.Context, sub driver.Subscription, queue string, ack func(), messages ...driver.Message) error {
+	for i := range messages {
+		if messages[i].ID == "" {
+			messages[i].ID = envelope.NewID()
+		}
 	}
 	lingering, cancel := again.Linger(ctx, closeTimeout)
 	defer cancel()
-	err := t.sendTo(lingering, sub, queue, m)
+	err := t.sendTo(lingering, sub, queue, messages...)
 	if err == nil {
 		ack()
 	}
@@ -100,7 +102,7 @@ func (t *transport) consumeSuspects(ctx context.Context, sub driver.Subscription
 				cleared()
 			}
 			if id := survived.Swap(nil); id != nil && *id == s.message.ID && deliveryCount(d) > 0 {
-				return t.toSuspects(ctx, sub, s.message, settle)
+				return t.toSuspects(ctx, sub, settle, s.message)
 			}
 			if deliveryCount(d) == 0 {
 				cleared()
@@ -112,7 +114,7 @@ func (t *transport) consumeSuspects(ctx context.Context, sub driver.Subscription
 		leaving: func(flush func()) {
 			flush()
 			if s := inHand.Load(); s != nil {
-				_ = t.toSuspects(ctx, sub, s.message, s.ack) // failing that, it counts once
+				_ = t.toSuspects(ctx, sub, s.ack, s.message) // failing that, it counts once
 			}
 		},
 	}.run(ctx, t.link)

@@ -29,9 +29,10 @@ type transport struct {
 	// redeclareEvery bounds the life of a deleted binding, of which nobody is told.
 	redeclareEvery time.Duration
 
-	mu     sync.Mutex
-	queues map[string]*queue
-	topics sync.Map // by name, the driver.Topic of each that has been declared
+	mu      sync.Mutex
+	queues  map[string]*queue
+	packers sync.Map // by exchange, the *packer of each topic that is packed
+	topics  sync.Map // by name, the driver.Topic of each that has been declared
 }
 
 // queue is what this process knows of a subscription.
@@ -177,11 +178,11 @@ func (t *transport) Consume(ctx context.Context, sub driver.Subscription, to dri
 		}
 		return err
 	}
-	inHand := new(atomic.Int64)
-	t.queue(sub).inHand.Store(inHand)
+	group, ctx := errgroup.WithContext(ctx)
+	in := &intake{transport: t, ctx: ctx, sub: sub, to: to, room: make(chan struct{}, 1)}
+	t.queue(sub).inHand.Store(&in.inHand)
 	defer t.queue(sub).inHand.Store(nil)
 
-	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		for again.Sleep(ctx, t.redeclareEvery, nil) {
 			if err := t.Declare(ctx, sub); err != nil && ctx.Err() == nil {
@@ -207,24 +208,7 @@ func (t *transport) Consume(ctx context.Context, sub driver.Subscription, to dri
 		}
 		return consumer{
 			queue: t.nameOf(sub), prefetch: cmp.Or(sub.Shape().Prefetch, driver.Prefetch), single: isSingle(sub), connected: connected,
-			deliver: func(d amqp.Delivery, acks *acker) error {
-				m, tag := received(sub, d), d.DeliveryTag
-				if sub.CountDeaths && deliveryCount(d) >= suspectAfter {
-					return t.toSuspects(ctx, sub, m, func() { acks.ack(tag) })
-				}
-				if sub.CountDeaths && isUncounted(sub, d) {
-					return t.countDeath(ctx, sub, m, func() { acks.ack(tag) })
-				}
-				inHand.Add(1)
-				var acked atomic.Bool
-				to.Receive(driver.Delivery{Message: m, Redelivered: d.Redelivered, Ack: func() {
-					if !acked.Swap(true) {
-						inHand.Add(-1)
-						acks.ack(tag)
-					}
-				}})
-				return nil
-			},
+			deliver: in.deliver, leaving: in.leave,
 		}.run(ctx, t.link)
 	})
 	return group.Wait()
