@@ -3,6 +3,7 @@ package asyncapi
 import (
 	"cmp"
 	"mime"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,14 +84,37 @@ func (d document) operations(contract *Contract) (byChannel map[*node][]operatio
 }
 
 func (d document) channel3(c *Channel, key string, n *node, operations []operation) {
-	for name, message := range d.entries(n, "messages") {
+	var known []*node
+	add := func(name string, message *node) {
 		m := d.message(name, message)
-		m.Received = m.Err == nil && slices.ContainsFunc(operations, func(op operation) bool {
-			return !op.sends && (op.messages == nil || slices.ContainsFunc(op.messages, func(listed *node) bool { return d.deref(listed) == d.deref(message) }))
+		known = append(known, d.target(message))
+		m.Received = slices.ContainsFunc(operations, func(op operation) bool {
+			return !op.sends && (op.messages == nil || slices.ContainsFunc(op.messages, func(listed *node) bool { return d.target(listed) == d.target(message) }))
 		})
 		c.Messages = append(c.Messages, m)
 	}
+	for name, message := range d.entries(n, "messages") {
+		add(name, message)
+	}
+	// Files that were moved from version 2 often list a message only in its operation.
+	for _, op := range operations {
+		for _, listed := range op.messages {
+			name := key
+			if ref := listed.get("$ref"); ref != nil {
+				name = path.Base(ref.text)
+			}
+			if !slices.Contains(known, d.target(listed)) {
+				add(name, listed)
+			}
+		}
+	}
 	d.route(c, key, d.text(d.at(n, "address")), n, operations)
+}
+
+// target is deref for telling messages apart. A broken reference is left to its message to report.
+func (d document) target(ref *node) (n *node) {
+	_, _ = d.apart(func() { n = d.deref(ref) })
+	return n
 }
 
 // channel2 reads version 2, whose operations are named from the other side: others may

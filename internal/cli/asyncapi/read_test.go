@@ -118,3 +118,14 @@ func TestMistakesAreNamed(t *testing.T) {
 	_, err := first(t, "a.json", "{\n\"a\": 1,\n}")
 	require.ErrorContains(t, err, "a.json: line 3: invalid character")
 }
+
+func TestMessageThatOnlyAnOperationLists(t *testing.T) {
+	contract, err := asyncapi.Read(at.File(t, "a.yaml", `asyncapi: 3.0.0
+channels: {c: {address: c}}
+operations: {o: {action: receive, channel: {$ref: "#/channels/c"}, messages: [$ref: "#/components/messages/m"]}}
+components: {messages: {m: {}}}`))
+	require.NoError(t, err)
+	require.Len(t, contract.Channels[0].Messages, 1)
+	require.Equal(t, "m", contract.Channels[0].Messages[0].Type)
+	require.True(t, contract.Channels[0].Messages[0].Received)
+}

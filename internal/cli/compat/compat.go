@@ -68,6 +68,8 @@ func Compare(saved, today *asyncapi.Contract) (*Report, error) {
 	for _, was := range saved.Channels {
 		if r.Own && was.Err != nil {
 			return nil, was.Err
+		} else if was.Err != nil {
+			r.add(Finding{Warning, was.Topic.Name, "", "", was.Err.Error(), "that channel is not compared"})
 		}
 		if r.Own && was.Sent && !slices.ContainsFunc(today.Channels, func(now asyncapi.Channel) bool { return sameTopic(was, now, true) }) {
 			r.add(Finding{Breaking, was.Topic.Name, "", "", "the topic was removed", "its consumers get no more events"})

@@ -151,3 +151,9 @@ func TestAnotherTeamsFile(t *testing.T) {
 	expect(t, untyped, at.Consumer("ours", at.Event(t, "our.name", with[string]())), "")
 	expect(t, at.Contract(t, at.Producer("shop")), at.Consumer("mail", at.Event(t, "e", struct{}{})), "the event is not in the contract")
 }
+
+func TestUnreadableChannelMayBeTheApps(t *testing.T) {
+	saved, err := asyncapi.Read(at.File(t, "theirs.yaml", `{asyncapi: 3.0.0, channels: {c: {bindings: {$ref: "#/absent"}}}}`))
+	require.NoError(t, err)
+	expect(t, saved, at.Consumer("ours", at.Event(t, "e", struct{}{})), "leads to nothing; that channel is not compared")
+}

@@ -54,11 +54,11 @@ app must be able to read what they send, and send what they read.`,
 		if err != nil {
 			return err
 		}
-		if !report.Own && report.Compared == 0 && len(report.Findings) == 0 {
-			return console.NotFound.Errorf("nothing to compare: %s describes %q, and the app %q uses none of its events", file, saved.Title, today.Title)
-		}
 		if err := console.Print(command, report, func(out io.Writer) { printReport(out, report, file) }); err != nil {
 			return err
+		}
+		if !report.Own && report.Compared == 0 && report.Count(compat.Breaking) == 0 {
+			return console.NotFound.Errorf("nothing to compare: %s describes %q, and the app %q uses none of its events", file, saved.Title, today.Title)
 		}
 		if report.Count(compat.Breaking) > 0 || *strict && len(report.Findings) > 0 {
 			return console.Found.Errorf("the app does not keep to %s", file)

@@ -40,11 +40,14 @@ func (p *Package) plan(contract *asyncapi.Contract, on []string) error {
 				picked = append(picked, m)
 			}
 		}
-		if len(picked) == 0 && (len(on) > 0 || channel.Err == nil) {
+		if len(picked) == 0 && len(on) > 0 {
+			continue
+		} else if len(picked) == 0 && channel.Err == nil {
+			p.note("the channel %q is left out, since it has no message", channel.Topic.Name)
 			continue
 		}
 		if err := p.addChannel(contract, channel, picked, len(on) > 0); err != nil {
-			return fmt.Errorf("%w\nTo go on without it, pick other messages with --on", err)
+			return fmt.Errorf("%w (--on can pick other messages)", err)
 		}
 	}
 	for _, name := range on {
