@@ -30,7 +30,6 @@ type (
 		Count uint64           `json:"count,string"`
 		Blobs map[int16][]byte `json:"yes,omitempty"`
 		Any   json.RawMessage  `json:"null"`
-		Ref   *order           `json:"$ref"`
 		ID    string           `json:"$id"`
 		First bool             `json:"default"`
 		Kind  string           `json:"discriminator"`
