@@ -2,6 +2,7 @@ package framework_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -15,17 +16,28 @@ import (
 	"github.com/millrace/millrace/plugins/sqlite"
 )
 
-// startTemporary starts an app on an empty database.
-func startTemporary(options ...fx.Option) (stop func()) {
+// temporaryStore is an empty database with the embedded transport. Apps may share it.
+func temporaryStore() (store fx.Option, remove func()) {
 	dir, err := os.MkdirTemp("", "example-")
 	orPanic(err)
-	app, err := framework.New("example", sqlite.Module(filepath.Join(dir, "app.db")), embedded.Module(),
-		framework.Logger(slog.New(slog.DiscardHandler)), fx.Options(options...))
+	store = fx.Options(sqlite.Module(filepath.Join(dir, "app.db")), embedded.Module(), framework.Logger(slog.New(slog.DiscardHandler)))
+	return store, func() { orPanic(os.RemoveAll(dir)) }
+}
+
+func startApp(options ...fx.Option) (stop func()) {
+	app, err := framework.New("example", options...)
 	orPanic(err)
 	orPanic(app.Start(context.Background()))
+	return func() { orPanic(app.Stop(context.Background())) }
+}
+
+// startTemporary starts an app on an empty database.
+func startTemporary(options ...fx.Option) (stop func()) {
+	store, remove := temporaryStore()
+	stopApp := startApp(store, fx.Options(options...))
 	return func() {
-		orPanic(app.Stop(context.Background()))
-		orPanic(os.RemoveAll(dir))
+		stopApp()
+		remove()
 	}
 }
 
@@ -60,16 +72,45 @@ func (w *Wallet) Apply(event framework.Event) {
 	}
 }
 
-func ExampleWithCommandID() {
+func (w *Wallet) TopUp(cents int) ([]framework.Event, error) {
+	if w.Cents+cents > 1000 {
+		return nil, errors.New("a wallet holds at most 1000 cents")
+	}
+	return []framework.Event{ToppedUp{Cents: cents}}, nil
+}
+
+func ExampleAggregate() {
+	module := framework.Aggregate[Wallet](wallets, "wallet") // provides *framework.Repository[Wallet]
 	var repo *framework.Repository[Wallet]
-	defer startTemporary(framework.Aggregate[Wallet](wallets, "wallet", framework.Snapshots(1, 100)), fx.Populate(&repo))()
+	defer startTemporary(module, fx.Populate(&repo))()
+	ctx := context.Background()
+
+	orPanic(repo.Create(ctx, "w1", ToppedUp{Cents: 100}))
+	err := repo.Update(ctx, "w1", func(w *Wallet) ([]framework.Event, error) { return w.TopUp(50) })
+	orPanic(err)
+
+	now, version, err := repo.Load(ctx, "w1")
+	orPanic(err)
+	first, err := repo.LoadVersion(ctx, "w1", 1)
+	orPanic(err)
+	fmt.Println(first.Cents, "cents at first, and", now.Cents, "at version", version)
+	fmt.Println(errors.Is(repo.Append(ctx, "w1", 1, ToppedUp{Cents: 1}), framework.ErrConflict))
+	// Output:
+	// 100 cents at first, and 150 at version 2
+	// true
+}
+
+func ExampleWithCommandID() {
+	module := framework.Aggregate[Wallet](wallets, "wallet", framework.Snapshots(1, 100)) // version 1, every 100 events
+	var repo *framework.Repository[Wallet]
+	defer startTemporary(module, fx.Populate(&repo))()
 	ctx := context.Background()
 	orPanic(repo.Create(ctx, "w1", ToppedUp{Cents: 100}))
 
 	for range 3 { // a client that never sees the reply
-		orPanic(repo.Update(framework.WithCommandID(ctx, "request-7"), "w1", func(*Wallet) ([]framework.Event, error) {
-			return []framework.Event{ToppedUp{Cents: 50}}, nil
-		}))
+		ctx := framework.WithCommandID(ctx, "request-7") // such as a request's Idempotency-Key
+		err := repo.Update(ctx, "w1", func(w *Wallet) ([]framework.Event, error) { return w.TopUp(50) })
+		orPanic(err)
 	}
 
 	wallet, version, err := repo.Load(ctx, "w1")
