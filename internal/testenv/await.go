@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"time"
 )
 
@@ -36,6 +37,12 @@ func await(ctx context.Context, server *Process, ready func(context.Context) err
 		log := server.Log()
 		return fmt.Errorf("%w\nits log ends:\n%s", err, log[max(0, len(log)-logTail):])
 	}
+}
+
+// AwaitHTTP waits until the program answers a GET of url with 200. If it exits first,
+// the error quotes the end of its log.
+func (p *Process) AwaitHTTP(ctx context.Context, url string) error {
+	return await(ctx, p, func(ctx context.Context) error { return callJSON(ctx, http.MethodGet, url, nil, nil) })
 }
 
 func listening(addr string) func(context.Context) error {

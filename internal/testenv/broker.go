@@ -17,7 +17,7 @@ const (
 	BrokerPassword = "never-log-7Kq2xW"
 )
 
-// Broker is one RabbitMQ node with no plugins.
+// Broker is one RabbitMQ node. It has no plugins unless an option adds one.
 type Broker struct {
 	site     *site
 	node     string
@@ -25,6 +25,7 @@ type Broker struct {
 	amqpPort int
 	distPort int
 	tlsPort  int
+	httpPort int
 	certs    *Certificates
 	server   *Process
 	version  atomic.Value
@@ -120,6 +121,11 @@ func (b *Broker) boot(ctx context.Context) error {
 	}
 	for _, vhost := range vhosts {
 		if err := b.awaitVHost(ctx, vhost); err != nil {
+			return err
+		}
+	}
+	if b.httpPort != 0 {
+		if err := b.server.AwaitHTTP(ctx, b.ManagementURL()); err != nil {
 			return err
 		}
 	}

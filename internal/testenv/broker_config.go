@@ -72,9 +72,13 @@ func (b *Broker) writeConfig(vhosts []string) error {
 	if err != nil {
 		return err
 	}
+	plugins := "[].\n"
+	if b.httpPort != 0 {
+		plugins = "[rabbitmq_management].\n"
+	}
 	return errors.Join(
 		os.WriteFile(b.path("definitions.json"), defs, 0o600),
-		os.WriteFile(b.path("enabled_plugins"), []byte("[].\n"), 0o600),
+		os.WriteFile(b.path("enabled_plugins"), []byte(plugins), 0o600),
 		os.WriteFile(b.path("rabbitmq.conf"), []byte(b.settings()), 0o600),
 	)
 }
@@ -94,6 +98,9 @@ func (b *Broker) settings() string {
 			"ssl_options.verify = verify_peer",
 			"ssl_options.fail_if_no_peer_cert = true",
 		)
+	}
+	if b.httpPort != 0 {
+		lines = append(lines, "management.tcp.ip = "+loopback, "management.tcp.port = "+strconv.Itoa(b.httpPort))
 	}
 	if len(b.site.nodes) > 1 {
 		lines = append(lines, "cluster_formation.peer_discovery_backend = classic_config")

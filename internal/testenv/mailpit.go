@@ -2,10 +2,11 @@ package testenv
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/mail"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -15,7 +16,8 @@ import (
 type MailServer struct {
 	smtpAddr string
 	apiAddr  string
-	client   *http.Client
+	dir      string
+	server   *Process
 }
 
 // Mail is a message as the server received it, with its parts decoded.
@@ -29,36 +31,67 @@ type Mail struct {
 	Headers   mail.Header
 }
 
-// Mailpit starts a mail server for this test. args are further flags of the
-// mailpit program, such as "--smtp-auth-accept-any".
-func Mailpit(t testing.TB, args ...string) *MailServer {
-	t.Helper()
+// StartMailpit starts a mail server, which runs until [MailServer.Close]. args are
+// further flags of the mailpit program, such as "--smtp-auth-accept-any".
+func StartMailpit(ctx context.Context, args ...string) (*MailServer, error) {
 	program, err := findProgram("mailpit")
-	mustStart(t, err)
-
-	// Without keep-alives no goroutine outlives a request.
-	m := &MailServer{client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
-	m.smtpAddr, err = FreeAddr()
-	mustStart(t, err)
-	m.apiAddr, err = FreeAddr()
-	mustStart(t, err)
-
-	dir := t.TempDir()
-	server := &Process{
+	if err != nil {
+		return nil, err
+	}
+	m := &MailServer{}
+	if m.smtpAddr, err = FreeAddr(); err != nil {
+		return nil, err
+	}
+	if m.apiAddr, err = FreeAddr(); err != nil {
+		return nil, err
+	}
+	if m.dir, err = os.MkdirTemp("", "millrace-mailpit-"); err != nil {
+		return nil, err
+	}
+	m.server = &Process{
 		Path: program,
 		Args: append([]string{
 			"--smtp", m.smtpAddr, "--listen", m.apiAddr,
-			"--database", filepath.Join(dir, "mail.db"), "--max", "0",
-			"--disable-version-check", "--smtp-disable-rdns",
+			"--database", filepath.Join(m.dir, "mail.db"), "--max", "0",
+			"--disable-version-check", "--smtp-disable-rdns", "--enable-chaos",
 		}, args...),
-		LogFile: filepath.Join(dir, "mailpit.log"),
+		LogFile: filepath.Join(m.dir, "mailpit.log"),
 		hidden:  []string{"MP_"},
 	}
-	mustStart(t, server.Start())
-	closeWith(t, server.Kill)
-	mustStart(t, await(t.Context(), server, listening(m.apiAddr)))
-	mustStart(t, await(t.Context(), server, listening(m.smtpAddr)))
+	err = m.server.Start()
+	for _, addr := range []string{m.apiAddr, m.smtpAddr} {
+		if err == nil {
+			err = await(ctx, m.server, listening(addr))
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start Mailpit: %w", err), m.Close())
+	}
+	return m, nil
+}
+
+// Mailpit is [StartMailpit] for this test alone.
+func Mailpit(t testing.TB, args ...string) *MailServer {
+	t.Helper()
+	m, err := StartMailpit(t.Context(), args...)
+	mustStart(t, err)
+	closeWith(t, m.Close)
 	return m
+}
+
+// Close kills the server and deletes its files.
+func (m *MailServer) Close() error { return errors.Join(m.server.Kill(), os.RemoveAll(m.dir)) }
+
+// WebURL returns the address of the server's pages.
+func (m *MailServer) WebURL() string { return "http://" + m.apiAddr }
+
+// SetRefusing makes the server answer every recipient with 550, or accept them again.
+func (m *MailServer) SetRefusing(ctx context.Context, on bool) error {
+	trigger := map[string]int{"ErrorCode": 550, "Probability": 0}
+	if on {
+		trigger["Probability"] = 100
+	}
+	return callJSON(ctx, http.MethodPut, m.WebURL()+"/api/v1/chaos", map[string]any{"Recipient": trigger}, nil)
 }
 
 // SMTPAddr returns the host:port of the SMTP listener.
@@ -107,20 +140,5 @@ func (m *MailServer) message(ctx context.Context, id string) (Mail, error) {
 }
 
 func (m *MailServer) get(ctx context.Context, path string, into any) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+m.apiAddr+"/api/v1/"+path, http.NoBody)
-	if err != nil {
-		return err
-	}
-	resp, err := m.client.Do(req)
-	if err != nil {
-		return fmt.Errorf("ask Mailpit for %s: %w", path, err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("ask Mailpit for %s: %s", path, resp.Status)
-	}
-	if err := json.NewDecoder(resp.Body).Decode(into); err != nil {
-		return fmt.Errorf("read Mailpit's %s: %w", path, err)
-	}
-	return nil
+	return callJSON(ctx, http.MethodGet, m.WebURL()+"/api/v1/"+path, nil, into)
 }

@@ -27,6 +27,12 @@ func Chromium(t testing.TB) string {
 	return findPackaged(t, "chromium", "chromium-browser", "google-chrome")
 }
 
+// Promtool returns the path of the program that checks Prometheus' configuration.
+func Promtool(t testing.TB) string {
+	t.Helper()
+	return findPackaged(t, "promtool")
+}
+
 // Prometheus starts a server for this test that scrapes the targets, each a host:port,
 // every second and evaluates a file of rules. It returns the server's URL.
 func Prometheus(t testing.TB, rules string, targets ...string) string {

@@ -20,6 +20,14 @@ func findProgram(name string) (string, error) {
 	return path, nil
 }
 
+// Compose returns the path of docker-compose, which reads a compose file without a Docker engine.
+func Compose(t testing.TB) string {
+	t.Helper()
+	path, err := findProgram("docker-compose")
+	mustStart(t, err)
+	return path
+}
+
 // mustStart ends the test if its server did not start. A missing program is a
 // skip, except in CI, where a skip would hide that nothing was tested.
 func mustStart(t testing.TB, err error) {
