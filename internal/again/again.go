@@ -3,9 +3,12 @@ package again
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"github.com/millrace/millrace/framework/driver"
 )
 
 const (
@@ -15,9 +18,11 @@ const (
 )
 
 // Until calls fn until it returns nil or ctx ends, and at least once. It
-// returns the last error. A lasting failure is logged twice a minute.
+// returns the last error. A lasting outage is logged twice a minute, and any
+// other lasting failure once, since it waits for a person.
 func Until(ctx context.Context, log *slog.Logger, what string, fn func() error) error {
 	var logged time.Time
+	var said string
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		began := time.Now()
 		err := fn()
@@ -26,10 +31,10 @@ func Until(ctx context.Context, log *slog.Logger, what string, fn func() error) 
 		}
 		if time.Since(began) > longestWait {
 			// It worked for a while, so this is a new failure.
-			wait, logged = firstWait, time.Time{}
+			wait, logged, said = firstWait, time.Time{}, ""
 		}
-		if time.Since(logged) > logEvery {
-			logged = time.Now()
+		if time.Since(logged) > logEvery && (errors.Is(err, driver.ErrUnavailable) || err.Error() != said) {
+			logged, said = time.Now(), err.Error()
 			log.WarnContext(ctx, "cannot "+what+"; trying again", "error", err)
 		}
 		if !Sleep(ctx, wait/2+rand.N(wait/2), nil) {
