@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/follow"
 	"github.com/millrace/millrace/internal/history"
 	"github.com/millrace/millrace/internal/telemetry"
@@ -41,12 +42,34 @@ func (r *Relay) Run(ctx context.Context) {
 			var serving sync.WaitGroup
 			defer serving.Wait()
 			serving.Go(func() {
-				_ = again.Until(ctx, r.Log, "serve history", func() error { return r.Archive.Serve(ctx) })
+				_ = again.Until(ctx, r.Log, "serve history", func() error { return r.serveHistory(ctx) })
 			})
 			_ = again.Until(ctx, r.Log, "relay events to the broker", func() error { return r.relay(ctx) })
 			return context.Cause(ctx)
 		})
 	})
+}
+
+// serveHistory takes the broker's refusal for a failure only once there is history to
+// serve, so that an app which only subscribes needs no permission for it.
+func (r *Relay) serveHistory(ctx context.Context) error {
+	refusal := r.Archive.Serve(ctx)
+	if refusal == nil || failure.IsOutage(refusal) || len(r.Archive.Produces) > 0 {
+		return refusal
+	}
+	for waited := false; ; waited = true {
+		appended := r.Store.Appended()
+		switch head, err := r.Store.Head(ctx); {
+		case err != nil:
+			return err
+		case head > 0 && waited:
+			return r.Archive.Serve(ctx)
+		case head > 0:
+			return refusal
+		case !again.Sleep(ctx, time.Second, appended):
+			return nil
+		}
+	}
 }
 
 func (r *Relay) relay(ctx context.Context) error {
