@@ -22,7 +22,7 @@ func declareRequests(ch *amqp.Channel) error {
 }
 
 func (t *transport) Serve(ctx context.Context, addresses []string, answer func(context.Context, []byte) []byte) error {
-	queue := requestExchange + "." + envelope.NewID()
+	queue := *cmp.Or(t.unbound.Swap(nil), new(requestExchange+"."+envelope.NewID()))
 	err := t.link.withChannel(ctx, func(ch *amqp.Channel) error {
 		err := declareRequests(ch)
 		if err == nil {
@@ -36,6 +36,9 @@ func (t *transport) Serve(ctx context.Context, addresses []string, answer func(c
 		}
 		return err
 	})
+	if hasCode(err, amqp.AccessRefused) {
+		t.unbound.Store(&queue)
+	}
 	if err != nil && ctx.Err() == nil {
 		return err
 	}

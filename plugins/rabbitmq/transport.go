@@ -28,6 +28,9 @@ type transport struct {
 	caller *caller
 	// redeclareEvery bounds the life of a deleted binding, of which nobody is told.
 	redeclareEvery time.Duration
+	// unbound is the queue of a Serve that was refused. It lasts as long as the
+	// connection, so the next try takes it up.
+	unbound atomic.Pointer[string]
 
 	mu      sync.Mutex
 	queues  map[string]*queue
