@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -44,20 +45,19 @@ func runDemo(ctx context.Context, trickle time.Duration) error {
 	if err != nil {
 		return err
 	}
-	tour := demo.NewTour(dir)
+	folder := &demo.Folder{Dir: dir}
+	tour := demo.NewTour(folder)
 	quiet := slog.New(slog.DiscardHandler) // the tour and the dashboard tell the story
 	var console *dashboard.Dashboard
-	app, err := framework.New("shop", shop, tour.Module(), framework.Logger(quiet), fx.Populate(&console))
+	app, err := framework.New("shop", shop, tour.Module(), folder.Module(), framework.Logger(quiet), fx.Populate(&console))
 	if err != nil {
 		return err
 	}
 	if err := app.Start(ctx); err != nil {
 		return err
 	}
-	touring, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err = tour.Run(touring, "http://"+app.Addr(), os.Stdout); err == nil {
-		err = tour.Trickle(ctx, console.URL(), time.Now().Add(trickle))
-	}
+	address := "http://" + app.Addr()
+	fmt.Printf("A temporary shop runs at %s, on SQLite and the embedded transport.\n\n", address)
+	err = tour.Run(ctx, demo.Shop{Orders: address, Inventory: address, Dashboard: console.URL()}, trickle, os.Stdout)
 	return errors.Join(err, app.Stop(context.WithoutCancel(ctx)))
 }

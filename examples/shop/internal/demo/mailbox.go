@@ -2,39 +2,35 @@ package demo
 
 import (
 	"context"
-	"io/fs"
 	"net/mail"
-	"os"
-	"path/filepath"
-	"slices"
 )
 
-// mailbox reads the .eml files of a folder, each once.
+// Post is where a shop's mail ends.
+type Post interface {
+	// Received returns the header of every mail so far.
+	Received(ctx context.Context) ([]mail.Header, error)
+	// RefuseOne calls act, and makes the first mail that follows from it fail for good.
+	// A second try of that mail gets through.
+	RefuseOne(ctx context.Context, act func() error) error
+}
+
+// mailbox reads each mail once.
 type mailbox struct {
-	dir  string
+	Post
 	seen map[string]bool
 }
 
 // next waits for a mail that it has not returned yet.
-func (m mailbox) next(ctx context.Context) (mail.Header, error) {
-	var unread []string
-	err := poll(ctx, "a mail", func() (bool, error) {
-		names, err := fs.Glob(os.DirFS(m.dir), "*.eml")
-		unread = slices.DeleteFunc(names, func(name string) bool { return m.seen[name] })
-		return len(unread) > 0, err
+func (m mailbox) next(ctx context.Context) (unread mail.Header, err error) {
+	err = Poll(ctx, "a mail", func() (bool, error) {
+		headers, err := m.Received(ctx)
+		for _, header := range headers {
+			if id := header.Get("Message-Id"); !m.seen[id] {
+				m.seen[id], unread = true, header
+				break
+			}
+		}
+		return unread != nil, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	m.seen[unread[0]] = true
-	file, err := os.Open(filepath.Join(m.dir, unread[0]))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	message, err := mail.ReadMessage(file)
-	if err != nil {
-		return nil, err
-	}
-	return message.Header, nil
+	return unread, err
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// poll waits until done reports true or fails. Subscribers act after the request
+// Poll waits until done reports true or fails. Subscribers act after the request
 // that caused their event has been answered.
-func poll(ctx context.Context, what string, done func() (bool, error)) error {
+func Poll(ctx context.Context, what string, done func() (bool, error)) error {
 	for {
 		if ok, err := done(); ok || err != nil {
 			return err

@@ -1,5 +1,5 @@
-// Package demo owns the tour of `shop demo`. It acts as a customer over HTTP, and
-// reports what it reads back from the routes, two topics and the mail folder.
+// Package demo owns the tour of the shop's demos. It acts as a customer over HTTP, and
+// reports what it reads back from the routes, two topics and the mail.
 package demo
 
 import (
@@ -8,7 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"go.uber.org/fx"
 
@@ -22,22 +22,28 @@ const (
 	customer = "customer@example.com"
 )
 
+// tourLimit ends a tour that waits for something that does not come.
+const tourLimit = time.Minute
+
+// Shop has the URLs of a running shop.
+type Shop struct{ Orders, Inventory, Dashboard string }
+
 // Tour runs once, on a shop that is empty.
 type Tour struct {
-	mail     mailbox
-	answers  chan string // the inventory's events, in words
-	requests chan orders.CancelRequested
-	over     chan struct{} // closed when the tour no longer reads those
-	refused  atomic.Bool
-	shop     client
-	out      io.Writer
-	units    int64 // the stock when last read
+	mail      mailbox
+	answers   chan string // the inventory's events, in words
+	requests  chan orders.CancelRequested
+	over      chan struct{} // closed when the tour no longer reads those
+	orders    client
+	inventory client
+	out       io.Writer
+	units     int64 // the stock when last read
 }
 
-// NewTour returns a tour of a shop that writes its mail into mailDir.
-func NewTour(mailDir string) *Tour {
+// NewTour returns a tour of a shop that sends its mail to post.
+func NewTour(post Post) *Tour {
 	return &Tour{
-		mail:    mailbox{dir: mailDir, seen: make(map[string]bool)},
+		mail:    mailbox{Post: post, seen: make(map[string]bool)},
 		answers: make(chan string, 1), requests: make(chan orders.CancelRequested, 1), over: make(chan struct{}),
 	}
 }
@@ -46,7 +52,6 @@ func NewTour(mailDir string) *Tour {
 func (t *Tour) Module() fx.Option {
 	return fx.Module("demo",
 		fx.Supply(t),
-		framework.Use(t.stageFailure),
 		framework.Subscribe(stock.Topic, "demo", framework.On((*Tour).reserved), framework.On((*Tour).rejected)),
 		framework.Subscribe(orders.Requests, "demo", framework.On((*Tour).requested)),
 	)
@@ -75,11 +80,28 @@ func pass[T any](ctx context.Context, over <-chan struct{}, to chan<- T, value T
 	}
 }
 
-// Run ships one order, cancels one and asks too much in a third, at the shop
-// that serves baseURL. It writes a line to out for each thing that a module does.
-func (t *Tour) Run(ctx context.Context, baseURL string, out io.Writer) error {
-	t.shop, t.out = client{baseURL}, out
-	fmt.Fprintf(out, "A temporary shop runs at %s, on SQLite and the embedded transport.\n\n", baseURL)
+// Run writes a line to out for each thing that the modules do with the first orders.
+// It then keeps others coming for a while, or until ctx ends.
+func (t *Tour) Run(ctx context.Context, shop Shop, trickle time.Duration, out io.Writer) error {
+	t.orders, t.inventory, t.out = client{shop.Orders}, client{shop.Inventory}, out
+	touring, cancel := context.WithTimeout(ctx, tourLimit)
+	defer cancel()
+	err := t.narrate(touring)
+	close(t.over)
+	if err == nil {
+		err = t.stageFailure(touring, shop.Dashboard)
+	}
+	if err == nil {
+		err = t.trickle(ctx, time.Now().Add(trickle))
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// narrate ships one order, cancels one and asks too much in a third.
+func (t *Tour) narrate(ctx context.Context) error {
 	for _, step := range []func() error{
 		func() error { return t.fill(ctx, 10) },
 		func() error { return t.place(ctx, "A-1", 3) },
@@ -98,7 +120,7 @@ func (t *Tour) Run(ctx context.Context, baseURL string, out io.Writer) error {
 }
 
 func (t *Tour) fill(ctx context.Context, units int64) error {
-	if err := t.shop.call(ctx, http.MethodPut, "/stock/"+sku, article{units}, new(article)); err != nil {
+	if err := t.inventory.call(ctx, http.MethodPut, "/stock/"+sku, article{units}, new(article)); err != nil {
 		return err
 	}
 	return t.showStock(ctx, "stock set")
@@ -107,7 +129,7 @@ func (t *Tour) fill(ctx context.Context, units int64) error {
 func (t *Tour) place(ctx context.Context, id string, quantity int64) error {
 	o := order{ID: id, Email: customer, Items: []orders.Item{{SKU: sku, Quantity: quantity}}}
 	var got order
-	if err := t.shop.call(ctx, http.MethodPost, "/orders", o, &got); err != nil {
+	if err := t.orders.call(ctx, http.MethodPost, "/orders", o, &got); err != nil {
 		return err
 	}
 	fmt.Fprintln(t.out)
@@ -138,8 +160,8 @@ func (t *Tour) cancel(ctx context.Context, id string) error {
 		return err
 	}
 	var now article
-	err := poll(ctx, "the release of "+id, func() (bool, error) {
-		err := t.shop.call(ctx, http.MethodGet, "/stock/"+sku, nil, &now)
+	err := Poll(ctx, "the release of "+id, func() (bool, error) {
+		err := t.inventory.call(ctx, http.MethodGet, "/stock/"+sku, nil, &now)
 		return now.Available != t.units, err
 	})
 	if err != nil {
@@ -158,8 +180,8 @@ func (t *Tour) awaitCancellation(ctx context.Context) error {
 	}
 	t.say("fulfilment", "asked to cancel %s: %s", request.OrderID, request.Reason)
 	var got order
-	err := poll(ctx, "the cancellation of "+request.OrderID, func() (bool, error) {
-		err := t.shop.call(ctx, http.MethodGet, "/orders/"+request.OrderID, nil, &got)
+	err := Poll(ctx, "the cancellation of "+request.OrderID, func() (bool, error) {
+		err := t.orders.call(ctx, http.MethodGet, "/orders/"+request.OrderID, nil, &got)
 		return got.Status != "placed", err
 	})
 	if err == nil {
@@ -170,7 +192,7 @@ func (t *Tour) awaitCancellation(ctx context.Context) error {
 
 func (t *Tour) step(ctx context.Context, id, step string) error {
 	var got order
-	if err := t.shop.call(ctx, http.MethodPost, "/orders/"+id+"/"+step, nil, &got); err != nil {
+	if err := t.orders.call(ctx, http.MethodPost, "/orders/"+id+"/"+step, nil, &got); err != nil {
 		return err
 	}
 	t.say("orders", "%s is %s", got.ID, got.Status)
@@ -179,7 +201,7 @@ func (t *Tour) step(ctx context.Context, id, step string) error {
 
 func (t *Tour) showStock(ctx context.Context, cause string) error {
 	var got article
-	if err := t.shop.call(ctx, http.MethodGet, "/stock/"+sku, nil, &got); err != nil {
+	if err := t.inventory.call(ctx, http.MethodGet, "/stock/"+sku, nil, &got); err != nil {
 		return err
 	}
 	t.units = got.Available
