@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo dist test test-jaeger lint bench faults servers
+.PHONY: help demo demo-amqp dist test test-jaeger lint bench faults servers
 # Targets share the tools folder and the machine's cores.
 .NOTPARALLEL:
 
@@ -9,6 +9,7 @@ export PATH := $(PATH):$(TOOLS)/bin
 
 SERVERS := $(if $(MILLRACE_RABBITMQ_SERVER),,rabbitmq-server=4.2.5) mailpit=1.30.1 postgresql=18.6
 JAEGER := github.com/jaegertracing/jaeger/cmd/jaeger
+COMPOSE := docker-compose=5.5.1
 LINTER := golangci-lint=2.12.2
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard internal/bench/go.mod))
@@ -44,10 +45,13 @@ report = wanted=$$($(call missing,$(1))); \
 	} >&2
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Run the example shop and its dashboard until Ctrl-C; needs only Go
 	go run ./examples/shop demo $(ARGS)
+
+demo-amqp: servers ## Run the shop as a process for each module, on RabbitMQ, PostgreSQL and Mailpit
+	go run ./examples/shop/cmd/demo-amqp $(ARGS)
 
 # The command finds the source beside itself, so the unpacked folder can be anywhere.
 dist: NAME = millrace-$(shell go env GOOS)-$(shell go env GOARCH)
@@ -61,12 +65,13 @@ dist: ## Pack the millrace command, with the source that its apps need, into dis
 	rm -rf dist/$(NAME) dist/$(NAME).tar
 
 test: servers ## Run all tests; PKGS picks packages, ARGS adds go test flags
+	@$(call install,$(COMPOSE)) || true
 	@$(if $(RACE),:,echo "Running without the race detector, which needs cgo and a C compiler.")
 	@status=0; \
 	for module in $(if $(filter ./...,$(PKGS)),$(MODULES),.); do \
 		go -C $$module test $(RACE) $(ARGS) $(PKGS) || status=1; \
 	done; \
-	$(call report,$(SERVERS),The tests that need them were SKIPPED.); \
+	$(call report,$(SERVERS) $(COMPOSE),The tests that need them were SKIPPED.); \
 	for program in chromium prometheus npm; do \
 		command -v $$program >/dev/null || echo "Not installed: $$program. Its test was SKIPPED; install the system's package." >&2; \
 	done; \
