@@ -25,9 +25,16 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"refused": refused, "compiles": compiles, "overlay": overlay,
+			"demo": demo, "refused": refused, "compiles": compiles, "overlay": overlay,
 		},
 	})
+}
+
+// demo enters a new app whose main imports no plugin, which makes each later step cheaper.
+func demo(ts *testscript.TestScript, _ bool, _ []string) {
+	ts.Check(ts.Exec("millrace", "new", "app", "demo"))
+	ts.Check(ts.Chdir("demo"))
+	ts.Check(os.WriteFile(ts.MkAbs("main.go"), []byte("package main\n\nfunc main() { modules() }\n"), 0o666))
 }
 
 // refused CODE ARG... expects millrace to end with a code, and to leave every file as it was.
