@@ -41,6 +41,8 @@ func ContentTypeOf(m driver.Message) string {
 	return "application/json"
 }
 
+func formatTime(at time.Time) string { return at.UTC().Format(time.RFC3339Nano) }
+
 func parseTime(text string) (time.Time, bool) {
 	at, err := time.Parse(time.RFC3339Nano, text)
 	at = at.UTC()
@@ -64,8 +66,8 @@ func Write(m driver.Message, set func(name, value string)) {
 	if m.Version != 0 {
 		set(Version, strconv.FormatInt(m.Version, 10))
 	}
-	if _, unparsed := m.Headers[Time]; !unparsed && !m.Time.IsZero() {
-		set(Time, m.Time.UTC().Format(time.RFC3339Nano))
+	if _, spelled := m.Headers[Time]; !spelled && !m.Time.IsZero() {
+		set(Time, formatTime(m.Time))
 	}
 	if m.Place.Log != "" {
 		set(Place, formatPlace(m.Place))
@@ -102,8 +104,8 @@ func parsePlace(text string) (p driver.Place, ok bool) {
 	return p, text == "" && p.Log != "" && len(p.Log) <= 64 && p.Previous.Position < p.Position
 }
 
-// Read is the inverse of [Write] for one name. An attribute that does not parse
-// stays a header.
+// Read is the inverse of [Write] for one name. An attribute that does not parse, or
+// that Write would spell differently, stays a header.
 func Read(m *driver.Message, name, value string) {
 	switch name {
 	case Type:
@@ -124,8 +126,9 @@ func Read(m *driver.Message, name, value string) {
 		}
 	case Time:
 		if at, ok := parseTime(value); ok {
-			m.Time = at
-			return
+			if m.Time = at; formatTime(at) == value {
+				return
+			}
 		}
 	}
 	if m.Headers == nil {
