@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -72,6 +73,9 @@ func toUTF8(body []byte, charset string) ([]byte, error) {
 		return bytes.TrimPrefix(body, []byte("\ufeff")), nil
 	}
 	encoding, err := ianaindex.IANA.Encoding(charset)
+	if err != nil {
+		encoding, err = htmlindex.Get(charset) // which has names such as Java's Cp1252
+	}
 	if err != nil || encoding == nil {
 		return nil, fmt.Errorf("%.40q is neither gzip nor a known character set", charset)
 	}
