@@ -24,11 +24,34 @@ import (
 
 // Of returns an event's own bytes: unzipped, out of its CloudEvents envelope and, if
 // they are text, in UTF-8.
-func Of(headers map[string]string, body []byte, text bool) (_ []byte, err error) {
-	var media, charset string
+func Of(headers map[string]string, body []byte, text bool) ([]byte, error) {
+	structured := isStructured(headers)
+	body, err := decode(headers, body, text || structured)
+	if err == nil && structured {
+		return envelope.Data(body)
+	}
+	return body, err
+}
+
+// Envelope returns the JSON of a structured CloudEvent, and nil for any other message.
+func Envelope(headers map[string]string, body []byte) []byte {
+	if !isStructured(headers) {
+		return nil
+	}
+	if text, err := decode(headers, body, true); err == nil {
+		return text
+	}
+	return body // whose attributes may be legible, and [Of] gives the cause
+}
+
+func isStructured(headers map[string]string) bool {
+	return envelope.HasMedia(headers[envelope.ContentType], envelope.Structured)
+}
+
+func decode(headers map[string]string, body []byte, text bool) (_ []byte, err error) {
+	var charset string
 	if contentType := headers[envelope.ContentType]; contentType != "" {
-		var parameters map[string]string
-		media, parameters, _ = mime.ParseMediaType(contentType) // one that is malformed says nothing
+		_, parameters, _ := mime.ParseMediaType(contentType) // one that is malformed says nothing
 		charset = parameters["charset"]
 	}
 	// Java's senders name the character set here, and Spring puts "gzip" before it.
@@ -43,14 +66,10 @@ func Of(headers map[string]string, body []byte, text bool) (_ []byte, err error)
 			charset = cmp.Or(charset, coding)
 		}
 	}
-	structured := media == envelope.Structured
-	if text || structured {
-		body, err = toUTF8(body, charset)
+	if text {
+		return toUTF8(body, charset)
 	}
-	if err == nil && structured {
-		return envelope.Data(body)
-	}
-	return body, err
+	return body, nil
 }
 
 func unzip(body []byte) ([]byte, error) {

@@ -1,7 +1,6 @@
 package envelope
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -18,35 +17,43 @@ const Structured = "application/cloudevents+json"
 // Source is the attribute that names an event's sender.
 const Source = Prefix + "source"
 
-// foreign is a CloudEvent's attributes as another sender wrote them.
-type foreign map[string]string
+// Attributes are a CloudEvent's, by their names in lower case, as another sender wrote them.
+type Attributes map[string]string
 
-// Interpret fills in what a received message lacks from the CloudEvents attributes in
-// its headers, under any of their prefixes, or in its body. Both stay as they are.
-func Interpret(m *driver.Message) {
-	var event foreign
-	add := func(name, value string) {
+// AttributesOf reads those in a message's headers, under any of their prefixes, and in
+// the JSON of a structured event, which may be nil.
+func AttributesOf(headers map[string]string, structured []byte) (event Attributes) {
+	add := func(name, value string, yielding bool) {
 		if event == nil {
-			event = foreign{}
+			event = Attributes{}
 		}
-		event[strings.ToLower(name)] = value
+		name = strings.ToLower(name)
+		if _, has := event[name]; !has || !yielding {
+			event[name] = value
+		}
 	}
-	for name, value := range m.Headers {
+	for name, value := range headers {
 		for _, prefix := range [...]string{Prefix, "cloudEvents:", "ce-"} {
 			if len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
-				add(name[len(prefix):], value)
+				// A retry adds Millrace's own beside those of a sender with another prefix.
+				add(name[len(prefix):], value, strings.HasPrefix(name, Prefix))
 			}
 		}
 	}
-	if HasMedia(m.Headers[ContentType], Structured) {
+	if structured != nil {
 		var members map[string]json.RawMessage
-		_ = json.Unmarshal(bytes.TrimPrefix(m.Body, []byte("\ufeff")), &members) // a body that is no event has no type
+		_ = json.Unmarshal(structured, &members) // a body that is no event has no type
 		for name, raw := range members {
 			if value := ""; !strings.HasPrefix(name, "data") && json.Unmarshal(raw, &value) == nil {
-				add(name, value)
+				add(name, value, false)
 			}
 		}
 	}
+	return event
+}
+
+// Complete fills in what a received message lacks.
+func (event Attributes) Complete(m *driver.Message) {
 	if event == nil {
 		return
 	}
@@ -62,8 +69,8 @@ func Interpret(m *driver.Message) {
 }
 
 // id is unique in a topic. CloudEvents asks that only of the source and the id together.
-func (e foreign) id(topic string) string {
-	id, source := e["id"], e["source"]
+func (event Attributes) id(topic string) string {
+	id, source := event["id"], event["source"]
 	if id == "" || source == "" || source == "/"+topic || uuid.Validate(id) == nil {
 		return id
 	}

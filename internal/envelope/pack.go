@@ -126,7 +126,7 @@ func unpackForeign(pack driver.Message) ([]driver.Message, bool) {
 	messages := make([]driver.Message, len(events))
 	for i, event := range events {
 		messages[i] = driver.Message{Topic: pack.Topic, Headers: pack.Headers, Body: event}.WithHeaders(map[string]string{ContentType: Structured})
-		Interpret(&messages[i])
+		AttributesOf(messages[i].Headers, event).Complete(&messages[i])
 	}
 	return messages, true
 }

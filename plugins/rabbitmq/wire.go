@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/content"
 	"github.com/millrace/millrace/internal/envelope"
 	"github.com/millrace/millrace/internal/failure"
 )
@@ -155,10 +156,13 @@ func decode(topic string, d amqp.Delivery) driver.Message {
 	if seconds := d.Timestamp.Unix(); 0 < seconds && seconds < year10000 {
 		m.Time = d.Timestamp.UTC()
 	}
+	// An id that Watermill or Millrace has given stands. Another may only repeat a CloudEvent's.
+	firm := m.ID == text(wmamqp.DefaultMessageUUIDHeaderKey)
+	sourced := !firm && text(headerSource) != "" && text(headerSource) != "/"+topic
 	var typed map[string]nativeValue
 	for name, value := range d.Headers {
 		s, plain := value.(string)
-		if isBrokers(name) || plain && isImplied(m, name, s) {
+		if isBrokers(name) || plain && isImplied(m, name, s) && (name != envelope.ID || !sourced) {
 			continue
 		}
 		name = harmless(name)
@@ -186,7 +190,11 @@ func decode(topic string, d amqp.Delivery) driver.Message {
 	if d.ContentEncoding != "" {
 		envelope.Read(&m, envelope.ContentEncoding, render(d.ContentEncoding))
 	}
-	envelope.Interpret(&m)
+	event := envelope.AttributesOf(m.Headers, content.Envelope(m.Headers, m.Body))
+	if !firm && m.ID == event["id"] {
+		m.ID = "" // it is unique only with its source
+	}
+	event.Complete(&m)
 	m.Type = cmp.Or(m.Type, render(d.Type))
 	m.Native = saveNative(d, m, typed)
 	return m
