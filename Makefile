@@ -72,9 +72,10 @@ test: servers ## Run all tests; PKGS picks packages, ARGS adds go test flags
 		go -C $$module test $(RACE) $(ARGS) $(PKGS) || status=1; \
 	done; \
 	$(call report,$(SERVERS) $(COMPOSE),The tests that need them were SKIPPED.); \
-	for program in chromium prometheus npm; do \
+	for program in chromium prometheus npm javac; do \
 		command -v $$program >/dev/null || echo "Not installed: $$program. Its test was SKIPPED; install the system's package." >&2; \
 	done; \
+	[ -e /usr/share/java/amqp-client.jar ] || echo "Not installed: librabbitmq-client-java. Its test was SKIPPED." >&2; \
 	exit $$status
 
 test-jaeger: servers $(CURDIR)/.tools/bin/jaeger ## Follow an order through a real Jaeger, which takes minutes to build once

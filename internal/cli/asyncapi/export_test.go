@@ -2,9 +2,6 @@ package asyncapi_test
 
 import (
 	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +12,7 @@ import (
 	"github.com/millrace/millrace/internal/catalog"
 	"github.com/millrace/millrace/internal/cli/asyncapi"
 	"github.com/millrace/millrace/internal/cli/asyncapi/asyncapitest"
+	"github.com/millrace/millrace/internal/testenv"
 )
 
 const parserVersion = "3.6.6"
@@ -73,25 +71,7 @@ func TestExportReadsBack(t *testing.T) {
 	require.Len(t, placed.Earlier, 1)
 }
 
-// parserModules installs the reference parser once, below the ignored folder .tools.
-func parserModules(t *testing.T) string {
-	if _, err := exec.LookPath("npm"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("the AsyncAPI parser needs node and npm: ", err)
-	}
-	dir, err := filepath.Abs("../../../.tools/asyncapi-parser-" + parserVersion)
-	require.NoError(t, err)
-	modules := filepath.Join(dir, "node_modules")
-	if _, err := os.Stat(filepath.Join(modules, ".package-lock.json")); err != nil { // which npm writes last
-		require.NoError(t, os.MkdirAll(dir, 0o755))
-		output, err := exec.CommandContext(t.Context(), "npm", "install", "--prefix", dir,
-			"--ignore-scripts", "--no-audit", "--no-fund", "@asyncapi/parser@"+parserVersion).CombinedOutput()
-		require.NoError(t, err, "%s", output)
-	}
-	return modules
-}
-
 func TestTheReferenceParserAcceptsExports(t *testing.T) {
-	modules := parserModules(t)
 	document, err := asyncapi.Export(everything(t), "1.0")
 	require.NoError(t, err)
 	asYAML, err := document.YAML()
@@ -99,10 +79,10 @@ func TestTheReferenceParserAcceptsExports(t *testing.T) {
 	asJSON, err := json.Marshal(document)
 	require.NoError(t, err)
 
-	node := exec.CommandContext(t.Context(), "node", "testdata/validate.cjs",
+	node := testenv.Node(t, "@asyncapi/parser@"+parserVersion, "testdata/validate.cjs",
 		asyncapitest.File(t, "a.yaml", string(asYAML)), asyncapitest.File(t, "a.json", string(asJSON)),
 		asyncapitest.File(t, "broken.yaml", strings.Replace(string(asYAML), "type: fanout", "type: fan", 1)))
-	node.Env, node.Stderr = append(os.Environ(), "NODE_PATH="+modules), t.Output()
+	node.Stderr = t.Output()
 	output, err := node.Output()
 	require.NoError(t, err)
 	var results []struct{ Errors, Operations []string }
