@@ -179,9 +179,7 @@ func (a *App) work() {
 	if e.relay != nil && !e.passive {
 		relay.Go(func() { e.relay.Run(relaying) })
 	}
-	for _, sub := range e.subscriptions {
-		consumers.Go(func() { sub.run(a.draining) })
-	}
+	a.runSubscriptions(&consumers)
 	for _, procedure := range e.procedures {
 		consumers.Go(func() { procedure.run(a.draining, a.handlers, e) })
 	}

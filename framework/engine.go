@@ -87,7 +87,7 @@ func newEngine(in engineNeeds) (e *engine, err error) {
 		return nil, fmt.Errorf("the transport is no broker, so %w", errNoStore)
 	}
 	if e.calls, _ = in.Transport.(driver.Calls); e.broker != nil && e.store != nil {
-		e.transport = shelving.Beside(e.broker, e.store)
+		e.transport = shelving.Beside(e.inheriting(), e.store)
 	}
 	e.telemetry, err = telemetry.New(e.traces, e.metrics, e.transport.System(), e.store != nil)
 	return e, err

@@ -157,6 +157,8 @@ func (o *Operator) fate(ctx context.Context, sub driver.Subscription, m driver.M
 type interests struct {
 	Types []string `json:"types"`
 	All   bool     `json:"all,omitempty"`
+	// Process names the process that the subscription belongs to, if any.
+	Process string `json:"process,omitempty"`
 }
 
 const interestsKind = "interests"
@@ -172,7 +174,7 @@ func (e *engine) interests(ctx context.Context, queue string) (wanted interests,
 
 func (s *subscription) saveInterests(ctx context.Context) error {
 	records, queue := s.engine.store.Records(interestsKind), s.Subscription.Queue()
-	body, _ := json.Marshal(interests{slices.Sorted(maps.Keys(s.Handlers)), s.Fallback != nil}) // strings always encode
+	body, _ := json.Marshal(interests{slices.Sorted(maps.Keys(s.Handlers)), s.Fallback != nil, s.process}) // strings always encode
 	record, err := records.Get(ctx, queue)
 	if err != nil || string(record.Body) == string(body) {
 		return err

@@ -33,5 +33,12 @@ func checkPublicName(name string) error {
 	return checkName(name, "._-")
 }
 
+func checkSubscriptionName(name string) error {
+	if name == "poison" || name == "suspects" {
+		return errors.New(`the names "poison" and "suspects" are reserved`)
+	}
+	return checkName(name, "_-")
+}
+
 // isText reports whether every store and transport keeps s unchanged.
 func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }

@@ -58,6 +58,11 @@ type Status struct {
 	Waiting string
 	// RebuildError says why the last rebuild did not begin: its reset failed.
 	RebuildError string
+
+	// Orphaned says why no process seems to run the subscription any more, or is empty.
+	Orphaned string
+	// App is the one that last ran it. It is empty for this process's own.
+	App string
 }
 
 // RelayStatus is where the sending of the log to the broker stands.
@@ -104,6 +109,9 @@ func (o *Operator) status(ctx context.Context, r driver.Registration) (Status, e
 	err := o.addHistory(ctx, r, &status)
 	if err == nil {
 		err = o.addQueues(ctx, r, &status)
+	}
+	if err == nil {
+		err = o.addOrphaned(ctx, r, &status)
 	}
 	if err == nil && sub.Ordered {
 		var holds driver.HoldCounts

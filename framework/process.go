@@ -47,6 +47,10 @@ func Process[P any](name string, options ...ProcessOption) fx.Option {
 	if err := p.define(options); err != nil {
 		return fx.Error(place(err))
 	}
+	p.settings = append(p.settings, withService(at, false, func(sub *subscription, _ AppName) error {
+		sub.process = name
+		return nil
+	}))
 	wiring := []fx.Option{fx.Invoke(func(e *engine) error { return place(e.addProcess(p, at)) })}
 	for _, topic := range p.topics {
 		wiring = append(wiring, subscribe(at, topic, name, slices.Concat(p.settings, p.handlers[topic])))

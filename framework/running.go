@@ -24,12 +24,18 @@ func (s *subscription) stored(ctx context.Context) (driver.Registration, bool, e
 	return driver.Registration{}, false, err
 }
 
+func registerLock(queue string) string { return "register/" + queue }
+
 // register records the subscription in the store, and carries out a change in its shape.
 func (s *subscription) register(ctx context.Context) error {
 	store, sub := s.engine.store, s.Subscription
-	return store.Exclusive(ctx, "register/"+sub.Queue(), func(ctx context.Context) error {
+	return store.Exclusive(ctx, registerLock(sub.Queue()), func(ctx context.Context) error {
+		if err := s.checkName(ctx); err != nil {
+			return err
+		}
 		next := driver.Registration{Subscription: sub, Partitions: s.partitions, Projection: s.Reset != nil}
 		old, known, err := s.stored(ctx)
+		s.newcomer = !known
 		if s.retire(old.Subscription); err == nil {
 			err = s.saveInterests(ctx)
 		}
@@ -138,5 +144,5 @@ func (s *subscription) split(ctx context.Context) error {
 	if now.Partitions != s.partitions {
 		return fmt.Errorf("it now has %d partitions; replace this replica", max(now.Partitions, 1))
 	}
-	return errors.Join(partition.Split(ctx, s.engine.store, s.engine.broker, s.Subscription, s.partitions, s.KeyOf), context.Cause(ctx))
+	return errors.Join(partition.Split(ctx, s.engine.store, s.engine.inheriting(), s.Subscription, s.partitions, s.KeyOf), context.Cause(ctx))
 }

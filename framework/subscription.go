@@ -62,16 +62,17 @@ type subscription struct {
 	partitions    int // 0 if it is not split
 	fromBeginning bool
 	layout        driver.Layout
+	// process names the Process that it belongs to, if any.
+	process string
+	// newcomer means that the store had not heard of it before this start.
+	newcomer bool
 	// consumers has one for each partition, once the app is wired.
 	consumers []*consumer.Consumer
 }
 
 func (e *engine) addSubscription(topic *Topic, sub driver.Subscription, at site) error {
-	if err := checkName(sub.Name, "_-"); err != nil {
+	if err := checkSubscriptionName(sub.Name); err != nil {
 		return err
-	}
-	if sub.Name == "poison" || sub.Name == "suspects" {
-		return errors.New(`the names "poison" and "suspects" are reserved`)
 	}
 	if err := e.claim("subscription "+sub.Queue(), at); err != nil {
 		return err

@@ -55,6 +55,10 @@ func (o *Operator) Verify(ctx context.Context) error {
 		if state, err := admin.Inspect(ctx, r.Subscription); err != nil || state.Exists {
 			return err
 		}
+		// A removal that was cut short may have deleted the last queue.
+		if n, err := loadRecord[naming](ctx, e.store, namingKind, r.Subscription.Queue()); err != nil || n.removing() {
+			return err
+		}
 	}
 	return errors.New("the broker has none of the store's queues: it is another broker or vhost, or has lost them and no app has started since")
 }

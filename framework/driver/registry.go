@@ -34,4 +34,10 @@ type Registry interface {
 	SetThrough(ctx context.Context, queue string, through time.Time) error
 	// Request adds to a subscription's Rebuilds and Skips.
 	Request(ctx context.Context, queue string, rebuilds, skips int64) error
+	// Unregister forgets a subscription, and nothing that is kept under its name.
+	Unregister(ctx context.Context, queue string) error
+	// Relabel gives the inbox, the holds and the shelf of one name to another that is unused,
+	// or deletes them if that is empty. It works in short transactions, and goes on where an
+	// earlier call stopped.
+	Relabel(ctx context.Context, from, to string) error
 }

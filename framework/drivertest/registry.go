@@ -13,7 +13,29 @@ import (
 )
 
 func registryChecks() []check {
-	return []check{{"RegisteringAgainKeepsTheState", registrations}}
+	return []check{{"RegisteringAgainKeepsTheState", registrations}, {"RelabellingMovesOrDeletesWhatANameHas", relabelling}}
+}
+
+func relabelling(t *testing.T, module fx.Option) {
+	s, ctx := openStore(t, module), t.Context()
+	handled, held := driver.Message{ID: "1", Time: noon()}, driver.Message{ID: "2", Key: "k", Time: noon()}
+	for _, name := range []string{"old", "other"} {
+		got(s.Inbox(name).Handle(ctx, handled, nil)).must(t)
+		require.NoError(t, errors.Join(s.Holds(name).Park(ctx, held), s.Inbox(name).SetDeaths(ctx, held.ID, 2), s.Shelf(name).Put(ctx, noon(), held)))
+	}
+	has := func(name string) []any {
+		inbox := s.Inbox(name)
+		return []any{got(inbox.Admit(ctx, handled)).must(t), got(inbox.Admit(ctx, held)).must(t), got(s.Shelf(name).Count(ctx)).must(t)}
+	}
+	all, nothing := has("other"), has("unused")
+	require.NotEqual(t, nothing, all)
+	require.NoError(t, errors.Join(s.Relabel(ctx, "old", "new"), s.Relabel(ctx, "old", "new")))
+	assert.Equal(t, [][]any{nothing, all}, [][]any{has("old"), has("new")})
+	require.NoError(t, s.Relabel(ctx, "new", ""))
+	assert.Equal(t, [][]any{nothing, all}, [][]any{has("new"), has("other")})
+
+	require.NoError(t, errors.Join(s.Register(ctx, driver.Registration{Subscription: ordered("email")}), s.Unregister(ctx, queue)))
+	assert.Empty(t, got(s.Registrations(ctx)).must(t))
 }
 
 func registrations(t *testing.T, module fx.Option) {

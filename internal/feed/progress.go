@@ -12,8 +12,8 @@ import (
 	"github.com/millrace/millrace/internal/clock"
 )
 
-// recordKind is where progress is kept, by queue.
-const recordKind = "progress"
+// RecordKind is where progress is kept, by queue.
+const RecordKind = "progress"
 
 // Progress is exactly which logged events a queue has dealt with. It is stored as
 // JSON, so fields are only ever added.
@@ -77,7 +77,7 @@ func (p Progress) Exists() bool { return p.revision > 0 }
 
 // Load returns a queue's progress, which is zero if it has none.
 func Load(ctx context.Context, store driver.Store, sub driver.Subscription) (Progress, error) {
-	record, err := store.Records(recordKind).Get(ctx, sub.Queue())
+	record, err := store.Records(RecordKind).Get(ctx, sub.Queue())
 	p := Progress{revision: record.Revision}
 	if err == nil && record.Revision > 0 {
 		err = json.Unmarshal(record.Body, &p)
@@ -96,7 +96,7 @@ func Load(ctx context.Context, store driver.Store, sub driver.Subscription) (Pro
 func (p Progress) save(ctx context.Context, store driver.Store, sub driver.Subscription) error {
 	body, err := json.Marshal(p)
 	if err == nil {
-		err = store.Records(recordKind).Put(ctx, sub.Queue(), p.revision, body)
+		err = store.Records(RecordKind).Put(ctx, sub.Queue(), p.revision, body)
 	}
 	if err != nil {
 		return fmt.Errorf("save the progress of %s: %w", sub.Queue(), err)
@@ -119,7 +119,7 @@ func Begin(ctx context.Context, store driver.Store, sub driver.Subscription, fro
 
 // Forget removes a queue's progress.
 func Forget(ctx context.Context, store driver.Store, sub driver.Subscription) error {
-	return store.Records(recordKind).Remove(ctx, sub.Queue())
+	return store.Records(RecordKind).Remove(ctx, sub.Queue())
 }
 
 // Hand passes the progress of some queues on to those that replace them. Call it

@@ -13,9 +13,6 @@ import (
 	"github.com/millrace/millrace/internal/history"
 )
 
-// handOver is how long a change waits for the old replicas to let go.
-const handOver = 3 * time.Second
-
 // Change moves a subscription from one number of partitions to that of next, and
 // registers next. It keeps order, and is safe to run again after a crash.
 //
@@ -27,18 +24,11 @@ func Change(ctx context.Context, store driver.Store, transport driver.Transport,
 	if _, broker := transport.(driver.Broker); from > 1 || !broker {
 		retired = sub.Split(from)
 	}
-	locks := []driver.Subscription{sub}
-	if from > 1 {
-		locks = append(locks, retired...)
+	locks := []string{sub.Queue()}
+	for i := 0; i < len(retired) && from > 1; i++ {
+		locks = append(locks, retired[i].Queue())
 	}
-
-	waiting, cancel := context.WithCancel(ctx)
-	defer cancel()
-	patience := time.AfterFunc(handOver, cancel)
-	defer patience.Stop()
-	held := false
-	err := holding(waiting, store, locks, func(ctx context.Context) error {
-		held = patience.Stop()
+	err := Hold(ctx, store, locks, func(ctx context.Context) error {
 		for _, old := range retired {
 			if err := empty(ctx, store, transport, archive, old); err != nil {
 				return fmt.Errorf("empty %s to change the partitions: %w", old.Queue(), err)
@@ -51,24 +41,17 @@ func Change(ctx context.Context, store driver.Store, transport driver.Transport,
 			if err := feed.Hand(ctx, store, sub.Split(from), sub.Split(next.Partitions)); err != nil {
 				return err
 			}
-			if err := store.Records(chainKind).Remove(ctx, sub.Queue()); err != nil {
+			if err := store.Records(ChainKind).Remove(ctx, sub.Queue()); err != nil {
 				return err
 			}
 			return store.Register(ctx, next)
 		})
 	})
-	if !held && ctx.Err() == nil && errors.Is(err, context.Canceled) {
+	if errors.Is(err, ErrRunning) {
 		return fmt.Errorf("it is running elsewhere with %d partitions; to change to %d, stop all those replicas and then start this one",
 			max(from, 1), max(next.Partitions, 1))
 	}
 	return err
-}
-
-func holding(ctx context.Context, store driver.Store, queues []driver.Subscription, fn func(context.Context) error) error {
-	if len(queues) == 0 {
-		return fn(ctx)
-	}
-	return store.Exclusive(ctx, queues[0].Queue(), func(ctx context.Context) error { return holding(ctx, store, queues[1:], fn) })
 }
 
 // empty moves what history cannot replace from a queue to the holds.

@@ -15,6 +15,9 @@ import (
 )
 
 const (
+	// ReplicasKind is where the replicas that share a subscription are kept, by queue.
+	ReplicasKind = "replicas"
+
 	beatEvery = time.Second
 	// deadAfter is how long a silent replica keeps its share.
 	deadAfter = 5 * time.Second
@@ -24,7 +27,7 @@ const (
 // run a subscription. Partition p is for the replica whose place is p mod replicas.
 // Locks keep two replicas from one partition while their views differ.
 func Share(ctx context.Context, store driver.Store, sub driver.Subscription, assign func(place, replicas int)) {
-	m := member{records: store.Records("replicas"), queue: sub.Queue(), id: envelope.NewID(), seen: map[string]sighting{}}
+	m := member{records: store.Records(ReplicasKind), queue: sub.Queue(), id: envelope.NewID(), seen: map[string]sighting{}}
 	for live := true; live; live = again.Sleep(ctx, beatEvery, nil) {
 		if ids, err := m.beat(ctx, true); err == nil { // during an outage the last share holds
 			assign(slices.Index(ids, m.id), len(ids))

@@ -66,7 +66,7 @@ func work(ctx context.Context, transport driver.Transport, sub driver.Subscripti
 //
 // Routing by key in the broker would take a plugin, or a producer that plays along.
 func Split(ctx context.Context, store driver.Store, broker driver.Broker, sub driver.Subscription, n int, keyOf func(driver.Message) (string, error)) error {
-	records, chains := store.Records(chainKind), map[string]*chain{}
+	records, chains := store.Records(ChainKind), map[string]*chain{}
 	record, err := records.Get(ctx, sub.Queue())
 	if err == nil && record.Revision > 0 {
 		err = json.Unmarshal(record.Body, &chains)
@@ -105,8 +105,8 @@ func Split(ctx context.Context, store driver.Store, broker driver.Broker, sub dr
 	})
 }
 
-// chainKind is where chains are kept, by queue.
-const chainKind = "chains"
+// ChainKind is where chains are kept, by queue.
+const ChainKind = "chains"
 
 // chain knows, for one log, which event each partition was sent last. It is stored as
 // JSON before the events are acknowledged, so that a restart needs no help from history.

@@ -117,10 +117,7 @@ func explain(err error, what, name string) error {
 
 // bind declares a topic's exchange, and gives a queue its bindings and no former ones.
 func bind(ch *amqp.Channel, queue string, layout driver.Layout) error {
-	err, keys := declareTopic(ch, layout.Topic), layout.Bindings
-	if len(keys) == 0 {
-		keys = []string{""}
-	}
+	err, keys := declareTopic(ch, layout.Topic), bindingKeys(layout)
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = ch.QueueBind(queue, keys[i], exchangeOf(layout.Topic), false, nil)
 	}
@@ -130,6 +127,13 @@ func bind(ch *amqp.Channel, queue string, layout driver.Layout) error {
 	return err
 }
 
+func bindingKeys(layout driver.Layout) []string {
+	if len(layout.Bindings) == 0 {
+		return []string{""}
+	}
+	return layout.Bindings
+}
+
 func suspectsQueue(sub driver.Subscription) string { return sub.Queue() + ".suspects" }
 
 // isSingle reports whether a subscription's queue has a single active consumer. The
@@ -137,6 +141,18 @@ func suspectsQueue(sub driver.Subscription) string { return sub.Queue() + ".susp
 func isSingle(sub driver.Subscription) bool {
 	queue := sub.Shape().Queue
 	return sub.Ordered && (sub.Part.Of > 1 || !queue.Existing && !queue.Classic)
+}
+
+// queueOf returns the settings of a subscription's or a partition's queue.
+func queueOf(sub driver.Subscription) (queue driver.Queue) {
+	if sub.Part.Of <= 1 {
+		queue = sub.Shape().Queue
+	}
+	if isSingle(sub) {
+		queue.Arguments = table(queue.Arguments)
+		queue.Arguments[amqp.SingleActiveConsumerArg] = true
+	}
+	return queue
 }
 
 func declareSubscription(ch *amqp.Channel, sub driver.Subscription) error {
@@ -155,11 +171,7 @@ func declareSubscription(ch *amqp.Channel, sub driver.Subscription) error {
 			return err
 		}
 	}
-	if isSingle(sub) {
-		layout.Queue.Arguments = table(layout.Queue.Arguments)
-		layout.Queue.Arguments[amqp.SingleActiveConsumerArg] = true
-	}
-	err := declareShaped(ch, sub.Queue(), layout.Queue)
+	err := declareShaped(ch, sub.Queue(), queueOf(sub))
 	if err == nil && sub.Part.Of <= 1 && !layout.Queue.Existing && layout.Topic.Kind != driver.WorkQueue {
 		err = bind(ch, sub.Queue(), layout)
 	}

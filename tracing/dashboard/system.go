@@ -32,6 +32,8 @@ type health struct{ Level, Text string }
 // Health puts the worst first.
 func (s subscription) Health() health {
 	switch {
+	case s.Orphaned != "":
+		return health{"bad", "orphaned"}
 	case s.Poisoned > 0:
 		return health{"bad", count(s.Poisoned) + " poisoned"}
 	case s.Waiting != "":
@@ -137,7 +139,12 @@ func (s *system) read(ctx context.Context, i int) string {
 		return fmt.Sprintf("Cannot read %s: %v", source.Name, err)
 	case relay.Lag > slowLag:
 		return fmt.Sprintf("The relay of %s is %s behind, with %s events unsent.", source.Name, duration(relay.Lag), count(relay.Backlog))
-	default:
-		return ""
 	}
+	var orphans []string
+	for _, sub := range status {
+		if sub.Orphaned != "" {
+			orphans = append(orphans, fmt.Sprintf("%s is orphaned: %s.", sub.Queue, sub.Orphaned))
+		}
+	}
+	return strings.Join(orphans, " ")
 }

@@ -8,7 +8,7 @@ import "github.com/spf13/cobra"
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		topologyCommand(), publishCommand(), tailCommand(), eventsCommand(), poisonCommand(),
-		subscriptionsCommand(), replayCommand(), dashboardCommand(),
+		subscriptionsCommand(), replayCommand(), dashboardCommand(), doctorCommand(),
 	}
 }
 

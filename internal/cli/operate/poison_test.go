@@ -53,7 +53,7 @@ func TestPoisonIsListedShownRedrivenAndDiscarded(t *testing.T) {
 func TestAServiceWithoutAStoreIsOperatedByQueueName(t *testing.T) {
 	t.Parallel()
 	s, m := system{t: t, amqp: rabbit.VHost(t)}, &mailer{}
-	s.start(framework.Subscribe(orders, "audit", framework.Unordered(),
+	stop := s.start(framework.Subscribe(orders, "audit", framework.Unordered(),
 		framework.OnFunc(func(ctx context.Context, e paid) error { return m.send(ctx, nil, e) })))
 	s.ok("publish", "orders", "order.paid", `{"order":"a","fail":"no"}`)
 	id := s.awaitPoisoned("orders.audit", 1)[0].ID
@@ -65,6 +65,11 @@ func TestAServiceWithoutAStoreIsOperatedByQueueName(t *testing.T) {
 	s.fails(console.Usage, "name the queue", "poison", "list")
 	s.fails(console.NotFound, "on the broker", "poison", "list", "orders.typo")
 	s.fails(console.Usage, "needs the service's store", "subscriptions", "pause", "orders.audit")
+
+	stop()
+	s.ok("publish", "orders", "order.paid", `{"order":"b"}`)
+	assert.Contains(t, s.ok("subscriptions", "remove", "orders.audit", "--yes"), "dropped 1 message")
+	s.fails(console.NotFound, "on the broker", "poison", "list", "orders.audit")
 
 	// A discard without the store would leave the message's key held for good.
 	withStore := embedded(t)

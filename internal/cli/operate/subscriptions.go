@@ -16,6 +16,7 @@ func subscriptionsCommand() *cobra.Command {
 		subscriptionsListCommand(),
 		switchCommand("pause", "Make a subscription take no messages, through restarts too", "Paused", (*framework.Operator).Pause),
 		switchCommand("resume", "End a subscription's pause", "Resumed", (*framework.Operator).Resume),
+		renameCommand(), removeCommand(),
 	)
 }
 
@@ -54,6 +55,7 @@ type listed struct {
 	Poisoned     int64   `json:"poisoned"`
 	Waiting      string  `json:"waiting,omitempty"`
 	RebuildError string  `json:"rebuild_error,omitempty"`
+	Orphaned     string  `json:"orphaned,omitempty"`
 }
 
 func subscriptionsListCommand() *cobra.Command {
@@ -69,7 +71,7 @@ func subscriptionsListCommand() *cobra.Command {
 			s := all[i]
 			err = list.add(listed{
 				s.Queue, s.Topic, s.Name, s.Ordered, s.Partitions, s.Projection, s.Paused, s.CatchingUp,
-				s.Backlog, s.Lag.Seconds(), s.HeldKeys, s.HeldMessages, s.Poisoned, s.Waiting, s.RebuildError,
+				s.Backlog, s.Lag.Seconds(), s.HeldKeys, s.HeldMessages, s.Poisoned, s.Waiting, s.RebuildError, s.Orphaned,
 			}, s.Queue, s.Backlog, s.Lag.Round(time.Second), s.HeldKeys, s.Poisoned, state(s))
 		}
 		return list.end(err, "The store has no subscriptions.")
@@ -84,7 +86,7 @@ func state(s framework.Status) string {
 		name  string
 	}{
 		{s.Paused, "paused"}, {s.CatchingUp, "catching up"}, {s.Waiting != "", "waiting for history"},
-		{s.RebuildError != "", "rebuild failed"},
+		{s.RebuildError != "", "rebuild failed"}, {s.Orphaned != "", "orphaned: " + s.Orphaned},
 	} {
 		if state.holds {
 			states = append(states, state.name)

@@ -1,0 +1,154 @@
+package framework
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/again"
+	"github.com/millrace/millrace/internal/failure"
+	"github.com/millrace/millrace/internal/partition"
+)
+
+const (
+	// presenceKind is where a queue's presence is kept. Before a queue's name, with a slash,
+	// it is the lock that one of the processes which run it holds, paused or not.
+	presenceKind = "presence"
+	seenEvery    = 5 * time.Minute
+	// orphanAfter is how long a subscription may go without a process.
+	orphanAfter = time.Hour
+)
+
+// presence says who last ran a subscription. It is stored as JSON, so fields are only ever added.
+type presence struct {
+	App string `json:"app"`
+	// With are the queues of that process.
+	With []string  `json:"with"`
+	Seen time.Time `json:"seen"`
+	// LeftOut means that a later process has taken that one's place, without this subscription.
+	LeftOut bool `json:"left_out,omitempty"`
+}
+
+func presenceLock(queue string) string { return presenceKind + "/" + queue }
+
+// orphaned returns why nobody seems to run a subscription any more, or "".
+func (p presence) orphaned(r driver.Registration) string {
+	idle := min(time.Since(p.Seen), time.Since(r.Through))
+	switch {
+	case p.LeftOut:
+		return p.App + " has since started without it"
+	case idle > orphanAfter:
+		return fmt.Sprintf("no process has run it for %s", idle.Round(time.Minute))
+	}
+	return ""
+}
+
+// runSubscriptions runs them until the drain, and with a store makes that known there.
+func (a *App) runSubscriptions(tasks *sync.WaitGroup) {
+	e, here := a.engine, presence{App: a.name}
+	if e.store == nil {
+		for _, sub := range e.subscriptions {
+			tasks.Go(func() { sub.run(a.draining) })
+		}
+		return
+	}
+	for _, sub := range e.subscriptions {
+		here.With = append(here.With, sub.Subscription.Queue())
+	}
+	for _, sub := range e.subscriptions {
+		running, stop := context.WithCancel(a.draining)
+		present, leave := context.WithCancel(context.Background())
+		tasks.Go(func() {
+			defer leave()
+			sub.run(running)
+		})
+		tasks.Go(func() {
+			defer stop()
+			if err := sub.attend(present, here); err != nil {
+				a.fail(fmt.Errorf("subscription %s: %w", sub.Subscription.Queue(), err))
+			}
+		})
+	}
+	if !e.passive {
+		tasks.Go(func() {
+			if err := e.reportOrphans(a.draining, here); err != nil && a.draining.Err() == nil {
+				e.log.Warn("cannot look for orphaned subscriptions", "error", err)
+			}
+		})
+	}
+}
+
+// attend holds the subscription's presence, or waits to, until ctx ends. It returns an error
+// if the subscription has been renamed while no process held it.
+func (s *subscription) attend(ctx context.Context, here presence) (refusal error) {
+	store, queue := s.engine.store, s.Subscription.Queue()
+	_ = again.Until(ctx, s.engine.log, "record that "+queue+" runs", func() error { // ends with ctx or a refusal
+		return store.Exclusive(ctx, presenceLock(queue), func(ctx context.Context) error {
+			n, err := loadRecord[naming](ctx, store, namingKind, queue)
+			if refusal = n.refusal(); err != nil || refusal != nil {
+				return err
+			}
+			for live := true; live; live = again.Sleep(ctx, seenEvery, nil) {
+				here.Seen = time.Now()
+				// An outage that leaves the lock in place must not open the way for a rename.
+				if err := saveRecord(ctx, store, presenceKind, queue, here); err != nil && !failure.IsOutage(err) {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	})
+	return refusal
+}
+
+// reportOrphans marks the subscriptions that this process has left out, and logs all orphans.
+// Processes of one app may each run some subscriptions, so it has left one out only if that ran
+// beside one of its own, or if it brings a new one to the same topic.
+func (e *engine) reportOrphans(ctx context.Context, here presence) error {
+	all, err := e.store.Registrations(ctx)
+	var orphans []string
+	for i := 0; i < len(all) && err == nil; i++ {
+		r, queue := all[i], all[i].Subscription.Queue()
+		if slices.Contains(here.With, queue) {
+			continue
+		}
+		var last presence
+		last, err = loadRecord[presence](ctx, e.store, presenceKind, queue)
+		succeeds := func(s *subscription) bool {
+			return slices.Contains(last.With, s.Subscription.Queue()) || s.newcomer && s.Subscription.Topic == r.Subscription.Topic
+		}
+		if err == nil && !last.LeftOut && last.App == here.App && slices.ContainsFunc(e.subscriptions, succeeds) {
+			err = partition.Hold(ctx, e.store, []string{presenceLock(queue)}, func(ctx context.Context) error {
+				last.LeftOut = true
+				return saveRecord(ctx, e.store, presenceKind, queue, last)
+			})
+		}
+		if errors.Is(err, partition.ErrRunning) {
+			err = nil
+		} else if last.orphaned(r) != "" {
+			orphans = append(orphans, queue)
+		}
+	}
+	if err == nil && len(orphans) > 0 {
+		e.log.WarnContext(ctx, "orphaned subscriptions still collect messages; run them, or use millrace subscriptions rename or remove", "queues", orphans)
+	}
+	return err
+}
+
+// addOrphaned fills in [Status.Orphaned].
+func (o *Operator) addOrphaned(ctx context.Context, r driver.Registration, status *Status) error {
+	store, queue := o.engine.store, r.Subscription.Queue()
+	if store == nil || len(o.local(queue)) > 0 {
+		return nil
+	}
+	n, errNaming := loadRecord[naming](ctx, store, namingKind, queue)
+	last, errPresence := loadRecord[presence](ctx, store, presenceKind, queue)
+	if status.App, status.Orphaned = last.App, last.orphaned(r); n.refusal() != nil {
+		status.Orphaned = n.refusal().Error()
+	}
+	return errors.Join(errNaming, errPresence)
+}
