@@ -26,7 +26,7 @@ type SubscribeOption struct{ wire func(queue string) fx.Option }
 // Events with the same key reach their handlers one at a time and in order, even
 // when one fails, so types that must stay in order share a subscription.
 //
-// The name identifies the queue and the inbox, and never changes. It has up to
+// The name identifies the queue and the inbox, so it changes only with [Operator.Rename]. It has up to
 // 100 letters, digits, dashes and underscores.
 func Subscribe(topic *Topic, name string, options ...SubscribeOption) fx.Option {
 	return subscribe(caller(), topic, name, options)
