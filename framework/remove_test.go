@@ -52,7 +52,7 @@ func TestRemoveLeavesNothingThroughDeaths(t *testing.T) {
 func TestRemoveSparesAQueueThatOthersOwn(t *testing.T) {
 	t.Parallel()
 	s := rabbitSystem(t)
-	channel := s.rawChannel(t)
+	channel := s.client(t)
 	_, err := channel.QueueDeclare("theirs", true, false, false, false, nil)
 	require.NoError(t, err)
 	s.start(t, new(clerk).as("email", framework.UseQueue(framework.Queue{Name: "theirs", Existing: true}))).stop()

@@ -119,20 +119,11 @@ func (s system) refuses(t *testing.T, says string, module fx.Option) {
 	require.ErrorContains(t, s.wire(t, module).Start(t.Context()), says)
 }
 
-func (s system) rawChannel(t *testing.T) *amqp.Channel {
-	conn, err := amqp.Dial(s.amqp)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	channel, err := conn.Channel()
-	require.NoError(t, err)
-	return channel
-}
-
 func (s system) awaitGone(t *testing.T, queues ...string) {
 	t.Helper()
 	for i := 0; i < len(queues) && s.amqp != ""; i++ {
 		eventually(t, func(c *assert.CollectT) {
-			_, err := s.rawChannel(t).QueueDeclarePassive(queues[i], true, false, false, false, nil)
+			_, err := s.client(t).QueueDeclarePassive(queues[i], true, false, false, false, nil)
 			assert.ErrorContains(c, err, "NOT_FOUND", queues[i])
 		})
 	}
@@ -143,7 +134,7 @@ func (s system) awaitGone(t *testing.T, queues ...string) {
 func (s system) stream(t *testing.T, producer *app) (stop func() []int) {
 	send := func(n int) error { return producer.publisher.Publish(t.Context(), orders, Paid{Order: "live", N: n}) }
 	if s.amqp != "" {
-		channel := s.rawChannel(t)
+		channel := s.client(t)
 		require.NoError(t, channel.Confirm(false))
 		send = func(n int) error {
 			confirm, err := channel.PublishWithDeferredConfirm("orders", "", false, false,
@@ -227,7 +218,7 @@ func TestRenameKeepsEverythingThroughDeathsWhileProducersGoOn(t *testing.T) {
 			if s.amqp != "" {
 				first, err := next.operator.Latest(t.Context(), 2)
 				require.NoError(t, err)
-				require.NoError(t, s.rawChannel(t).Publish("orders", "", false, false, amqp.Publishing{Type: "order.paid", MessageId: first[0].ID, Body: first[0].Body}))
+				require.NoError(t, s.client(t).Publish("orders", "", false, false, amqp.Publishing{Type: "order.paid", MessageId: first[0].ID, Body: first[0].Body}))
 			}
 			producer.publish(Paid{Order: "done", N: 2})
 			want["done"] = []int{0, 1, 2}

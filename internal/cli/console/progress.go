@@ -34,7 +34,11 @@ func Track(command *cobra.Command, what string, work func(context.Context) error
 	defer stop()
 	reporter.Go(func() {
 		for began := time.Now(); again.Sleep(ctx, progressEvery, nil); {
-			Note(command, "%s: %d so far, after %s", what, done.Load(), time.Since(began).Round(time.Second))
+			if n, took := done.Load(), time.Since(began).Round(time.Second); n > 0 {
+				Note(command, "%s: %d so far, after %s", what, n, took)
+			} else {
+				Note(command, "still working, after %s", took)
+			}
 		}
 	})
 	return work(progress.With(ctx, &done))

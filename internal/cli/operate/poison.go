@@ -73,15 +73,18 @@ func poisonListCommand() *cobra.Command {
 	}
 	filter := filterFlags(command)
 	return connected(command, queues, func(s *session, args []string) error {
-		ctx, mask := command.Context(), secret.NewMask()
-		statuses, err := s.statuses(ctx, args)
+		mask := secret.NewMask()
 		list := newTable(command, "QUEUE", "ID", "TYPE", "KEY", "FAILED", "ATTEMPTS", "CAUSE")
-		for i := 0; i < len(statuses) && err == nil; i++ {
-			err = s.EachPoisoned(ctx, statuses[i].Queue, *filter, func(f framework.Failed) error {
-				p := newPoisoned(mask, statuses[i].Queue, f)
-				return list.add(p, p.Queue, p.ID, p.Type, p.Key, stamp(p.FailedAt), p.Attempts, brief(p.Cause))
-			})
-		}
+		err := console.Track(command, "messages read", func(ctx context.Context) error {
+			statuses, err := s.statuses(ctx, args)
+			for i := 0; i < len(statuses) && err == nil; i++ {
+				err = s.EachPoisoned(ctx, statuses[i].Queue, *filter, func(f framework.Failed) error {
+					p := newPoisoned(mask, statuses[i].Queue, f)
+					return list.add(p, p.Queue, p.ID, p.Type, p.Key, stamp(p.FailedAt), p.Attempts, brief(p.Cause))
+				})
+			}
+			return err
+		})
 		return list.end(err, "No poisoned messages.")
 	})
 }

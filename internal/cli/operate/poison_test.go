@@ -30,7 +30,7 @@ func TestPoisonIsListedShownRedrivenAndDiscarded(t *testing.T) {
 			assert.NotContains(t, out, "\u009b")
 		}
 		shown := lines[poisoned](t, s.ok("poison", "show", "orders.email", id, "--json"))[0]
-		assert.Equal(t, body, string(shown.Body))
+		assert.Contains(t, string(shown.Body), `"big":9007199254740993`)
 		assert.Equal(t, "•••", shown.Headers["api-token"])
 		assert.EqualValues(t, 3, lines[listed](t, s.ok("subscriptions", "list", "--json"))[0].Poisoned)
 

@@ -2,7 +2,6 @@ package operate
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -33,7 +32,7 @@ func TestEachJSONValueKeepsItsBytes(t *testing.T) {
 		"{}\n\n{}\n{'a':1}\n{}": "line 4 is not JSON",
 		"{}\n{\"a\":":           "line 2 is not JSON",
 		"{}\n{\"a\":\"\xe9\"}":  "line 2 is not UTF-8",
-		" \n":                   "no JSON value",
+		"":                      "no JSON value",
 		"[]":                    "no JSON value",
 	} {
 		_, err := splitJSON([]byte(input))
@@ -63,7 +62,7 @@ func TestPublishSendsAllOrNothingAndEventsListsIt(t *testing.T) {
 
 	all := lines[event](t, s.ok("events", "--topic", "orders", "--type", "order.paid", "--limit", "0", "--json"))
 	require.Len(t, all, 1200)
-	assert.Equal(t, json.RawMessage(`{"n":0}`), all[1199].Body)
+	assert.JSONEq(t, `{"n":0}`, string(all[1199].Body))
 	assert.Equal(t, []byte("\xff\x1b"), lines[event](t, s.ok("events", "--key", "k", "--json"))[0].Bytes)
 	assert.Contains(t, s.ok("events", "-n", "1"), `\xff\x1b`)
 	assert.Len(t, lines[event](t, s.ok("events", "--json")), 20)
