@@ -1,0 +1,2 @@
+-- +goose Up
+CREATE TABLE points (email TEXT NOT NULL, n INTEGER NOT NULL);
