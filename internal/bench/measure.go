@@ -34,6 +34,7 @@ type result struct {
 	rates []float64 // events per second
 	p99s  []float64 // in milliseconds, if the side is paced
 	heap  uint64    // the most live bytes that a round saw, if it looked
+	cpu   cpu       // the mean for an event
 }
 
 // figure is the median, in events per second or in milliseconds.
@@ -81,7 +82,7 @@ func (p plan) measure(ctx context.Context, lab *lab, w workload) ([]result, erro
 				return nil, fmt.Errorf("%s, %s: %w", w.name, s.name, err)
 			}
 			r.name, r.rates, r.heap = s.name, append(r.rates, float64(t.events)/t.elapsed.Seconds()), max(r.heap, t.heap)
-			if t.pace != nil {
+			if r.cpu = r.cpu.plus(1/float64(t.events*p.rounds), t.cpu); t.pace != nil {
 				r.p99s = append(r.p99s, t.p99.Seconds()*1000)
 			}
 		}
@@ -107,7 +108,7 @@ func printTable(out io.Writer, w workload, results []result) {
 		if i > 0 {
 			fmt.Fprintf(out, "  ratio %.2f", results[0].ratio(r))
 		}
-		fmt.Fprintln(out)
+		fmt.Fprintf(out, "  [%s]\n", r.cpu)
 	}
 }
 

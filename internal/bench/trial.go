@@ -48,6 +48,7 @@ type trial struct {
 	smoke    bool
 	elapsed  time.Duration
 	heap     uint64
+	cpu      cpu
 	pace     *pace
 	p99      time.Duration
 	cleanups []func() error
@@ -76,9 +77,10 @@ func (t *trial) shrink(size int) int {
 
 // time measures the part of a trial that counts.
 func (t *trial) time(job func() error) error {
-	began := time.Now()
+	before, began := readCPU(), time.Now()
 	err := job()
 	t.elapsed += time.Since(began)
+	t.cpu = t.cpu.plus(1, readCPU()).plus(-1, before)
 	return err
 }
 

@@ -23,6 +23,10 @@ const admissionQuery = `SELECT
 	coalesce((SELECT deaths FROM millrace_deaths WHERE queue = $1 AND id = $2), 0)`
 
 func (in inbox) Admit(ctx context.Context, m driver.Message) (a driver.Admission, err error) {
+	if in.config.AdmitAll != "" && in.group.Carried(ctx) == nil {
+		answered, err := in.inquiries.Do(ctx, inquiry{mark: mark{in.queue, toRef(m.ID), m.Line()}})
+		return answered.Admission, err
+	}
 	line, rest := splitLine(m.Line())
 	err = in.one(ctx, admissionQuery, []any{in.queue, toRef(m.ID), line, rest}, &a.Handled, &a.Held, &a.Deaths)
 	return a, err

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
@@ -47,12 +48,8 @@ type mark struct{ queue, ref, line string }
 // markMerger returns the merger for [Config.MarkAll], whose items are marks.
 func (s *Store) markMerger() *groupcommit.Merger {
 	return &groupcommit.Merger{Run: func(ctx context.Context, db driver.Tx, items []any) ([]int, error) {
-		var (
-			left         []int
-			indexes      []int64
-			queues, refs []string
-			lines, rests [][]byte
-		)
+		var left []int
+		var columns markColumns
 		seen := make(map[mark]bool, len(items))
 		for i, item := range items {
 			m := item.(mark)
@@ -60,13 +57,46 @@ func (s *Store) markMerger() *groupcommit.Merger {
 				left = append(left, i)
 			} else {
 				seen[id] = true
-				line, rest := splitLine(m.line)
-				indexes, queues, refs = append(indexes, int64(i)), append(queues, m.queue), append(refs, m.ref)
-				lines, rests = append(lines, line), append(rests, rest)
+				columns.add(i, m)
 			}
 		}
-		return queryLeft(ctx, db, left, s.config.MarkAll, indexes, queues, refs, lines, rests, micros(time.Now()))
+		return queryLeft(ctx, db, left, s.config.MarkAll, append(columns.args(), micros(time.Now()))...)
 	}}
+}
+
+// markColumns are the arrays that [Config.MarkAll] and [Config.AdmitAll] take.
+type markColumns struct {
+	indexes      []int64
+	queues, refs []string
+	lines, rests [][]byte
+}
+
+func (c *markColumns) add(index int, m mark) {
+	line, rest := splitLine(m.line)
+	c.indexes, c.queues, c.refs = append(c.indexes, int64(index)), append(c.queues, m.queue), append(c.refs, m.ref)
+	c.lines, c.rests = append(c.lines, line), append(c.rests, rest)
+}
+
+func (c *markColumns) args() []any { return []any{c.indexes, c.queues, c.refs, c.lines, c.rests} }
+
+// inquiry is a call to [driver.Inbox.Admit], and its answer.
+type inquiry struct {
+	mark
+	driver.Admission
+}
+
+func (s *Store) admitAll(inquiries []*inquiry) error {
+	var columns markColumns
+	for i, q := range inquiries {
+		columns.add(i, q.mark)
+	}
+	return s.each(context.Background(), s.config.AdmitAll, columns.args(), func(rows *sql.Rows) error {
+		var index int
+		var a driver.Admission
+		err := rows.Scan(&index, &a.Handled, &a.Held, &a.Deaths)
+		inquiries[index].Admission = a
+		return err
+	})
 }
 
 func unmark(ctx context.Context, db driver.Tx, item any) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/gather"
 	"github.com/millrace/millrace/internal/groupcommit"
 	"github.com/millrace/millrace/internal/wake"
 )
@@ -47,6 +48,9 @@ type Config struct {
 	// each of: a number, the queue, the id, the line and its rest; and then the time.
 	// It returns the numbers of those that are handled already or held.
 	MarkAll string
+	// AdmitAll is a query that looks many messages up. It takes the arrays of MarkAll, and
+	// returns the number and the admission of each that is handled, held or has deaths.
+	AdmitAll string
 	// Eager means that a query sends all its rows, however few are read.
 	Eager bool
 }
@@ -61,6 +65,7 @@ type Store struct {
 
 	appends, marks *groupcommit.Merger // nil without their statements
 	admissions     *groupcommit.Lead   // likewise
+	inquiries      gather.Gatherer[inquiry]
 }
 
 var _ driver.Store = (*Store)(nil)
@@ -71,6 +76,7 @@ func New(config Config) *Store {
 	if config.AppendAll != "" {
 		s.appends = s.appendMerger()
 	}
+	s.inquiries.Runs, s.inquiries.Run = 1, s.admitAll
 	if config.MarkAll != "" {
 		s.marks = s.markMerger()
 		s.admissions = &groupcommit.Lead{Do: s.marks.Run, Undo: unmark}
@@ -83,6 +89,7 @@ func (s *Store) Close(ctx context.Context) error {
 	if err := s.group.Close(ctx); err != nil {
 		return err
 	}
+	defer s.inquiries.Wait()
 	return errors.Join(s.config.Readers.Close(), s.config.Pool.Close(), s.config.Writer.DB.Close())
 }
 

@@ -94,6 +94,14 @@ const markAll = `WITH offered AS (
 	ON CONFLICT DO NOTHING RETURNING queue, id
 ) SELECT n FROM offered WHERE (queue, id) NOT IN (SELECT queue COLLATE "default", id COLLATE "default" FROM added)`
 
+// admitAll is [sqlstore.Config.AdmitAll].
+const admitAll = `SELECT * FROM (SELECT n,
+	(SELECT 1 FROM millrace_inbox i WHERE i.queue = o.queue AND i.id = o.id) IS NOT NULL AS handled,
+	(SELECT 1 FROM millrace_parked p WHERE p.queue = o.queue AND p.line = o.line AND p.rest = o.rest LIMIT 1) IS NOT NULL AS held,
+	coalesce((SELECT deaths FROM millrace_deaths d WHERE d.queue = o.queue AND d.id = o.id), 0) AS deaths
+	FROM unnest($1::bigint[], $2::text[], $3::text[], $4::bytea[], $5::bytea[]) AS o (n, queue, id, line, rest) OFFSET 0
+) AS answers WHERE handled OR held OR deaths > 0`
+
 func open(url string, opts []Option) (*store, error) {
 	chosen := options{poolSize: 10}
 	for _, opt := range opts {
@@ -142,6 +150,7 @@ func open(url string, opts []Option) (*store, error) {
 		Home:      home.quoted,
 		AppendAll: `SELECT * FROM millrace_append('` + origin + `', $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		MarkAll:   markAll,
+		AdmitAll:  admitAll,
 		Eager:     true,
 	})
 	s.listener = newListener(server, home, origin, s.Store)

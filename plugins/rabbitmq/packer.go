@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/envelope"
+	"github.com/millrace/millrace/internal/gather"
 )
 
 const (
@@ -25,71 +25,38 @@ const (
 )
 
 // packer joins the calls to publish on one topic that wait while earlier ones are confirmed.
-type packer struct {
-	link *link
-	send func([]outgoing) (returned int, err error)
-
-	mu      sync.Mutex
-	waiting []*parcel
-	senders int
-}
+type packer struct{ gather.Gatherer[parcel] }
 
 // parcel is one call's events.
 type parcel struct {
 	messages []driver.Message
 	// elements has the JSON of each, or nil for one that goes alone.
 	elements [][]byte
-
-	done     chan struct{}
-	returned int
-	err      error
+	returned bool
 }
 
-// publish counts all the events as unroutable if any message that carried them was.
+func newPacker(send func([]outgoing) (returned int, err error)) *packer {
+	return &packer{gather.Gatherer[parcel]{Runs: packsUnderWay, Run: func(parcels []*parcel) error {
+		returned, err := send(pack(parcels))
+		for _, p := range parcels {
+			p.returned = returned > 0
+		}
+		return err
+	}}}
+}
+
+// publish counts all the events as unroutable if any message that was sent with them was.
 func (p *packer) publish(ctx context.Context, messages []driver.Message) (unroutable int, err error) {
-	mine := &parcel{messages: slices.Clone(messages), elements: make([][]byte, len(messages)), done: make(chan struct{})}
+	mine := parcel{messages: slices.Clone(messages), elements: make([][]byte, len(messages))}
 	for i, m := range messages {
 		if len(m.Body) <= maxPacked && m.Type != "" && m.Native == nil {
 			mine.elements[i] = envelope.AppendEvent(make([]byte, 0, len(m.Body)+256), m)
 		}
 	}
-	p.mu.Lock()
-	p.waiting = append(p.waiting, mine)
-	if p.senders < packsUnderWay {
-		p.senders++
-		p.link.detach(p.drain)
+	if mine, err = p.Do(ctx, mine); mine.returned {
+		return len(messages), err
 	}
-	p.mu.Unlock()
-	select {
-	case <-mine.done:
-		return min(mine.returned, 1) * len(messages), mine.err
-	case <-p.link.life.Done():
-		return 0, errClosed
-	case <-ctx.Done():
-		// Under an alarm nothing is taken, and calls that have given up must not pile up.
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *parcel) bool { return other == mine })
-		return 0, ctx.Err()
-	}
-}
-
-func (p *packer) drain() error {
-	for {
-		p.mu.Lock()
-		parcels := p.waiting
-		if p.waiting = nil; len(parcels) == 0 {
-			p.senders--
-			p.mu.Unlock()
-			return nil
-		}
-		p.mu.Unlock()
-		returned, err := p.send(pack(parcels))
-		for _, c := range parcels {
-			c.returned, c.err = returned, err
-			close(c.done)
-		}
-	}
+	return 0, err
 }
 
 // pack returns the messages for some calls, in their order. An event with no company goes as usual.

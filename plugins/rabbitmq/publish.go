@@ -93,7 +93,7 @@ func (t *transport) packer(topic driver.Topic) *packer {
 	p, ok := t.packers.Load(exchangeOf(topic))
 	if link := t.sender.link; !ok {
 		send := func(batch []outgoing) (int, error) { return t.toExchange(link.life, topic, batch) }
-		p, _ = t.packers.LoadOrStore(exchangeOf(topic), &packer{link: link, send: send})
+		p, _ = t.packers.LoadOrStore(exchangeOf(topic), newPacker(send))
 	}
 	return p.(*packer)
 }

@@ -71,6 +71,9 @@ func (t *transport) close() {
 	both.Go(t.sender.close)
 	both.Go(t.link.close)
 	both.Wait()
+	for _, p := range t.packers.Range {
+		p.(*packer).Wait()
+	}
 }
 
 func (t *transport) queue(sub driver.Subscription) *queue {
