@@ -19,9 +19,12 @@ type fit struct {
 
 func (r *Report) payload(at Finding, saved, today asyncapi.Shape, d direction) {
 	f := &fit{direction: d, at: at, seen: map[[2]string]bool{}}
-	if d.appWrites() {
+	switch {
+	case d.appWrites():
 		f.shape("", today, saved)
-	} else { // an event is never null
+	case d == consumed && saved.Kinds()|asyncapi.Null == asyncapi.Any:
+		f.report(Warning, "", "the contract does not describe the payload", "it is not compared")
+	default: // an event is never null
 		f.shape("", saved.Only(^asyncapi.Null), today)
 	}
 	for _, finding := range f.found.Findings {
