@@ -84,14 +84,20 @@ func write(command *cobra.Command, changes *change.Set, advice string) error {
 		return err
 	}
 	result := report{DryRun: command.Flag("dry-run").Value.String() == "true"}
+	// git apply takes no path with .. in it.
+	top := here
 	for _, file := range changes.Files() {
-		relative, _ := filepath.Rel(here, file.Path) // empty if it is on another drive
-		line := fileReport{Path: cmp.Or(relative, file.Path), Action: "edit"}
+		for !project.Within(file.Path, top) && top != filepath.Dir(top) {
+			top = filepath.Dir(top)
+		}
+	}
+	for _, file := range changes.Files() {
+		line := fileReport{Path: relative(here, file.Path), Action: "edit"}
 		if file.New {
 			line.Action = "create"
 		}
 		if result.DryRun {
-			line.Diff = file.Diff(line.Path)
+			line.Diff = file.Diff(relative(top, file.Path))
 		}
 		result.Files = append(result.Files, line)
 	}
@@ -111,6 +117,11 @@ func write(command *cobra.Command, changes *change.Set, advice string) error {
 			fmt.Fprint(out, advice)
 		}
 	})
+}
+
+func relative(dir, path string) string {
+	short, _ := filepath.Rel(dir, path) // empty if it is on another drive
+	return cmp.Or(short, path)
 }
 
 // workingDir has no links in it, like the paths of a project.

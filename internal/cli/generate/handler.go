@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"fmt"
 	"go/types"
 	"os"
@@ -84,7 +85,8 @@ type handler struct {
 	// HasLog is set if the service has a logger in the field log.
 	HasLog bool
 	// Apart makes the test subscribe the handler by itself, since the module needs more than
-	// a test can guess, or might not be bound to the sample's routing key.
+	// a test can guess, might not be bound to the sample's routing key, or computes the
+	// subscription's name.
 	Apart bool
 }
 
@@ -125,10 +127,13 @@ func addHandler(p *project.Project, dir string, event project.Event, all []proje
 	if err := sub.checkWorker(event.Topic, all); err != nil {
 		return err
 	}
+	if err := sub.checkFree(p, event.Topic); err != nil {
+		return err
+	}
 	service := module.Service(sub.Scope())
 	h := handler{
-		Package: module.Types.Name(), Event: event, Subscription: sub.Name,
-		Tx: how.tx || sub.Option("Projection") != nil, Apart: !module.StandsAlone() || sub.mayMiss,
+		Package: module.Types.Name(), Event: event, Subscription: cmp.Or(sub.Name, split(module.Name).kebab()),
+		Tx: how.tx || sub.Option("Projection") != nil, Apart: !module.StandsAlone() || sub.mayMiss || sub.Name == "",
 	}
 	if service != nil {
 		h.Service, h.HasLog = service.Obj().Name(), module.HasLogger(service)

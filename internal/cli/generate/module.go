@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,11 @@ func moduleCommand() *cobra.Command {
 		if command.Flags().Changed("from") {
 			return moduleFrom(command, p, args[0], *from, on, how)
 		}
-		events, err := p.FindEvents(on)
+		find := requireEvents
+		if !slices.ContainsFunc([]string{"on", "tx", "bind"}, command.Flags().Changed) {
+			find = (*project.Project).FindEvents
+		}
+		events, err := find(p, on)
 		if err != nil {
 			return err
 		}

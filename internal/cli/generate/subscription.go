@@ -40,13 +40,33 @@ func pickSubscription(module *project.Module, event project.Event, how handling)
 		sub.Subscription = module.NewSubscription(name)
 	}
 	if sub.Handles(event) {
-		return sub, fmt.Errorf("the subscription %s of %s handles %q already; for a second handler, name another with --subscription",
-			sub.Name, module.Name, event.Type)
+		return sub, fmt.Errorf("the module %s handles %q already; for a second handler, name another subscription with --subscription",
+			module.Name, event.Type)
 	}
 	if how.tx && sub.Option("Broadcast") != nil {
 		return sub, console.Usage.Errorf("--tx: the subscription %s is a Broadcast, which has no transactions", sub.Name)
 	}
 	return sub, sub.route(event, how.bind)
+}
+
+// checkFree refuses a new subscription whose queue the app has already.
+func (s subscription) checkFree(p *project.Project, topic *project.Topic) error {
+	if s.Call != nil {
+		return nil
+	}
+	modules, err := p.Modules()
+	for _, module := range modules {
+		for _, other := range module.Subscriptions(topic) {
+			if topic.Kind == "WorkQueue" {
+				return fmt.Errorf("the module %s works on the queue %s already, and an app has one worker for each; "+
+					"for more at once, give that framework.Concurrency", module.Name, topic.Name)
+			}
+			if other.Name == s.Name {
+				return fmt.Errorf("the module %s has the subscription %s to %s already; pick another name", module.Name, s.Name, topic.Name)
+			}
+		}
+	}
+	return err
 }
 
 // checkWorker refuses a new worker of a work queue that would not handle all of its jobs.

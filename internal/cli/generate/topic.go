@@ -19,17 +19,21 @@ func ownTopic(p *project.Project, dir, name string) (*project.Topic, error) {
 		return nil, err
 	}
 	own := slices.DeleteFunc(slices.Clone(all), func(t *project.Topic) bool { return !project.Within(t.Package.Dir, dir) })
+	module, err := moduleIn(p, dir)
+	if err != nil {
+		return nil, err
+	}
 	for _, topic := range own {
-		if topic.Name == name || name == "" && (topic.Variable == "Topic" || len(own) == 1) {
+		usual := name == "" && (topic.Variable == "Topic" || len(own) == 1)
+		if usual && module.OnlyListens(topic) {
+			return nil, console.Usage.Errorf("the module only subscribes to %s, which may be another team's; name a topic with --topic, new or not", topic.Name)
+		}
+		if usual || topic.Name == name {
 			return topic, nil
 		}
 	}
 	if name == "" && len(own) > 0 {
-		return nil, console.Usage.Errorf("the module has several topics; pick one, as in --topic %s", own[0].Name)
-	}
-	module, err := moduleIn(p, dir)
-	if err != nil {
-		return nil, err
+		return nil, console.Usage.Errorf("the module has several topics; name one with --topic, new or not, as in --topic %s", own[0].Name)
 	}
 	name = cmp.Or(name, split(module.Name).kebab())
 	if !typeSyntax.MatchString(name) || len(name) > maxType || strings.HasPrefix(name, "amq.") || strings.HasPrefix(name, "millrace.") {

@@ -70,6 +70,18 @@ func (p *Project) FindModule(name string) (*Module, error) {
 // HasProcess reports whether the module has a process, whose subscriptions take its name.
 func (m *Module) HasProcess(name string) bool { return m.names("Process", 0, name) }
 
+// OnlyListens reports whether the module subscribes to a topic, and declares no events of its own on it.
+func (m *Module) OnlyListens(topic *Topic) bool {
+	for _, file := range m.Files {
+		for call := range m.Calls(file, Framework, "Produces", "Aggregate", "Forward") {
+			if len(call.Args) > 0 && topic.Is(m.origin(call.Args[0])) {
+				return false
+			}
+		}
+	}
+	return m.Subscriptions(topic) != nil
+}
+
 // HasAggregate reports whether the module has an aggregate of that name.
 func (m *Module) HasAggregate(name string) bool { return m.names("Aggregate", 1, name) }
 

@@ -28,7 +28,7 @@ type Package struct {
 }
 
 // contractText is in every file that declares an event or a topic.
-var contractText = regexp.MustCompile(`EventType\(\)|\.(Fanout|Direct|Wildcard|WorkQueue)\(`)
+var contractText = regexp.MustCompile(`EventType\(\)|\b(Fanout|Direct|Wildcard|WorkQueue)\(`)
 
 // Package returns the package in a folder of the Go module, or nil if there is none.
 func (p *Project) Package(dir string) (*Package, error) {
@@ -162,9 +162,30 @@ func (p *Package) Object(expr ast.Expr) types.Object {
 	return nil
 }
 
+// origin is [Package.Object], but follows a variable of the package that is set from another name.
+func (p *Package) origin(expr ast.Expr) types.Object {
+	object := p.Object(expr)
+	for variable, value := range p.variables() {
+		if other := p.Object(value); other != nil && isNamed(object, p.Path, variable) {
+			return other
+		}
+	}
+	return object
+}
+
 // Qualified returns the import path and the name in an expression such as fx.Module.
+// The framework and fx count as empty, so a name that nothing declares is from a dot import of one.
 func (p *Package) Qualified(expr ast.Expr) (importPath, name string) {
 	switch expr := expr.(type) {
+	case *ast.Ident:
+		if p.Object(expr) != nil {
+			break
+		}
+		for _, spec := range p.fileOf(expr).Imports {
+			if name := p.Info.PkgNameOf(spec); name != nil && name.Name() == "." && slices.Contains([]string{Framework, Fx}, name.Imported().Path()) {
+				return name.Imported().Path(), expr.Name
+			}
+		}
 	case *ast.IndexExpr:
 		return p.Qualified(expr.X)
 	case *ast.SelectorExpr:
@@ -173,6 +194,11 @@ func (p *Package) Qualified(expr ast.Expr) (importPath, name string) {
 		}
 	}
 	return "", ""
+}
+
+// fileOf returns the file that has one of the package's nodes.
+func (p *Package) fileOf(node ast.Node) *ast.File {
+	return p.Files[slices.IndexFunc(p.Files, func(file *ast.File) bool { return file.FileStart <= node.Pos() && node.Pos() <= file.FileEnd })]
 }
 
 // Calls yields the calls within a node of some functions of a package, with the function's name.

@@ -40,7 +40,7 @@ type Project struct {
 	loaded map[string]*Package
 }
 
-// Open reads the app whose main package is in dir, or in the nearest folder above it.
+// Open reads the app that [target.Find] reaches from dir.
 func Open(ctx context.Context, dir string) (*Project, error) {
 	p := &Project{positions: token.NewFileSet(), listed: map[string]*packages.Package{}, loaded: map[string]*Package{}}
 	if err := p.locate(dir); err != nil {
@@ -62,26 +62,17 @@ func Open(ctx context.Context, dir string) (*Project, error) {
 	return p, nil
 }
 
-func (p *Project) locate(start string) error {
-	dir, err := filepath.Abs(start)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+func (p *Project) locate(start string) (err error) {
+	if p.App, err = target.Find(start); err != nil {
+		return err
 	}
-	if err != nil {
-		return console.NotFound.Errorf("--app: %w", err)
-	}
-	for ; ; dir = filepath.Dir(dir) {
-		if _, isMain := target.MainPackage(dir); isMain && p.App == "" {
-			p.App, p.Home = dir, dir
-		}
-		text, err := os.ReadFile(filepath.Join(dir, "go.mod"))
-		if err == nil && p.App != "" {
-			p.root, p.GoModule = dir, modfile.ModulePath(text)
+	for p.Home, p.root = p.App, p.App; ; p.root = filepath.Dir(p.root) {
+		if text, err := os.ReadFile(filepath.Join(p.root, "go.mod")); err == nil {
+			p.GoModule = modfile.ModulePath(text)
 			break
 		}
-		if err == nil || dir == filepath.Dir(dir) {
-			return console.NotFound.Errorf("there is no app here: no main package of a Go module in %s or above it; "+
-				"run this in the app's folder, name that with --app, or begin with millrace new app", start)
+		if p.root == filepath.Dir(p.root) {
+			return console.NotFound.Errorf("%s is in no Go module; run go mod init there", p.App)
 		}
 	}
 	if parent := filepath.Dir(p.App); filepath.Base(parent) == "cmd" && Within(parent, p.root) {

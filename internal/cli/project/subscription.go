@@ -4,6 +4,7 @@ import "go/ast"
 
 // Subscription is a call of framework.Subscribe in a module. Call is nil for one that is yet to be written.
 type Subscription struct {
+	// Name is empty if it is no constant.
 	Name   string
 	Call   *ast.CallExpr
 	module *Module
@@ -13,7 +14,7 @@ type Subscription struct {
 func (m *Module) Subscriptions(topic *Topic) (found []Subscription) {
 	for _, file := range m.Files {
 		for call := range m.Calls(file, Framework, "Subscribe") {
-			if len(call.Args) >= 2 && topic.Is(m.Object(call.Args[0])) {
+			if len(call.Args) >= 2 && topic.Is(m.origin(call.Args[0])) {
 				name, _ := m.Constant(call.Args[1])
 				found = append(found, Subscription{name, call, m})
 			}

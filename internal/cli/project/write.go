@@ -72,9 +72,8 @@ func (p *Package) Edit(node ast.Node, change func(*source.Edit) error) error {
 	if err != nil {
 		return err
 	}
-	file := p.Files[slices.IndexFunc(p.Files, func(file *ast.File) bool { return project.positions.File(file.Pos()) == positions })]
 	present := map[string]string{}
-	for _, spec := range file.Imports {
+	for _, spec := range p.fileOf(node).Imports {
 		if name := p.Info.PkgNameOf(spec); name != nil {
 			present[name.Imported().Path()] = name.Name()
 		}

@@ -81,8 +81,14 @@ func (e *Edit) Append(list ast.Expr, element string, ownLine bool) error {
 	return nil
 }
 
-// Text returns the edited file, formatted, with its new imports.
-func (e *Edit) Text() (string, error) { return e.Imports.Finish(e.Path, apply(e.text, e.splices)) }
+// Text returns the edited file, formatted, with its new imports and the line ends that it had.
+func (e *Edit) Text() (string, error) {
+	text, err := e.Imports.Finish(e.Path, strings.ReplaceAll(apply(e.text, e.splices), "\r\n", "\n"))
+	if first, _, _ := strings.Cut(e.text, "\n"); strings.HasSuffix(first, "\r") {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	return text, err
+}
 
 func apply(text string, splices []splice) string {
 	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Compare(a.from, b.from) })

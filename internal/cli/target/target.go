@@ -8,12 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"go/parser"
-	"go/token"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,7 +28,7 @@ const answerWithin = 30 * time.Second
 
 // App is the program that a command is about.
 type App struct {
-	// Path is the folder of its main package, or its executable.
+	// Path is a folder from which [Find] reaches its main package, or its executable.
 	Path string
 	// Args take the place of those in the directive.
 	Args []string
@@ -95,42 +92,18 @@ func (a App) program(ctx context.Context, scratch string) (program string, args 
 		program, err = filepath.Abs(a.Path)
 		return program, a.Args, "", err
 	}
-	args, isMain := MainPackage(a.Path)
-	if !isMain {
-		return "", nil, "", console.NotFound.Errorf("%s has no main package; run this in the app's folder, or name it with --app", a.Path)
+	if dir, err = Find(a.Path); err != nil {
+		return "", nil, "", err
 	}
+	args, _ = mainPackage(dir)
 	if a.Args != nil {
 		args = a.Args
 	}
 	program = filepath.Join(scratch, "app.exe")
 	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, ".")
-	build.Dir = a.Path
+	build.Dir = dir
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", nil, "", fmt.Errorf("build the app (%w):\n%s", err, bytes.TrimSpace(output))
 	}
-	return program, args, a.Path, nil
-}
-
-// MainPackage reports whether a folder has a main package, and returns the arguments in its directive.
-func MainPackage(dir string) (args []string, found bool) {
-	entries, _ := os.ReadDir(dir) // a folder that cannot be read has none
-	for _, entry := range entries {
-		if name := entry.Name(); !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
-			continue
-		}
-		// The build reports a syntax error.
-		file, _ := parser.ParseFile(token.NewFileSet(), filepath.Join(dir, entry.Name()), nil, parser.ParseComments|parser.SkipObjectResolution)
-		if file == nil || file.Name.Name != "main" {
-			continue
-		}
-		found = true
-		for _, group := range file.Comments {
-			for _, comment := range group.List {
-				if rest, ok := strings.CutPrefix(comment.Text, directive); ok {
-					args = strings.Fields(rest)
-				}
-			}
-		}
-	}
-	return args, found
+	return program, args, dir, nil
 }
