@@ -125,8 +125,11 @@ func (r *reader) scalar(f *Form, n *node) {
 }
 
 // bound gives a number the range of its format. An integer that names neither a format
-// nor a wider bound is taken to fit 64 bits.
+// nor a wider bound is taken to fit 64 bits. A number with an integer's format is whole.
 func (f *Form) bound() {
+	if f.Sized() && f.Kinds != Any {
+		f.Kinds &^= Fraction
+	}
 	least, most := f.Width()
 	if f.Sized() && f.Min <= least && (f.Max == most || math.IsInf(f.Max, 0)) {
 		f.Rules = slices.DeleteFunc(f.Rules, func(rule string) bool { return rule == "minimum" || rule == "maximum" })

@@ -128,6 +128,7 @@ func TestAnotherTeamsFile(t *testing.T) {
 		{"send", required("{oneOf: [{type: string}, {type: integer}]}"), with[string](), "integer or string in the contract"},
 		{"send", "{properties: {f: {type: string}}}", with[string](), "warning e f: optional in the contract"},
 		{"send", "{properties: {g: {type: string}}}", with[string](), "breaking e f: the field is not in the contract"},
+		{"send", required("{type: number, format: int64}"), with[int64](), ""},
 		{"send", "{}", struct{}{}, "warning e : the contract does not describe the payload"},
 		{"receive", required("{type: number}"), with[int](), ""},
 		{"receive", required("{type: array}"), with[[]int](), "array in the contract, array or null in the app"},
