@@ -142,16 +142,11 @@ func (p *Project) Events() (events []Event, err error) {
 }
 
 // FindEvents returns, once each, the events with some types or full names.
-func (p *Project) FindEvents(names []string) ([]Event, error) {
+func (p *Project) FindEvents(names []string) (found []Event, err error) {
 	all, err := p.Events()
 	if err != nil {
 		return nil, err
 	}
-	return p.PickEvents(all, names)
-}
-
-// PickEvents is [Project.FindEvents] among some events only.
-func (p *Project) PickEvents(all []Event, names []string) (found []Event, err error) {
 	for _, name := range names {
 		name = strings.TrimSpace(name)
 		matches := slices.DeleteFunc(slices.Clone(all), func(e Event) bool { return e.Type != name && e.FullName() != name })

@@ -3,7 +3,6 @@ package project
 import (
 	"fmt"
 	"go/ast"
-	"go/token"
 	"go/types"
 	"strconv"
 
@@ -92,7 +91,7 @@ func (p *Package) entry(element ast.Expr) entry {
 			sides = []ast.Expr{pair.Key, pair.Value}
 		}
 		for _, side := range sides {
-			if literal, ok := side.(*ast.BasicLit); ok && literal.Kind == token.STRING && found.name == nil {
+			if _, ok := p.Constant(side); ok && found.name == nil {
 				found.name = side
 			} else if _, name := p.Qualified(side); name == "Module" {
 				found.module = side
