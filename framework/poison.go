@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/content"
 	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/progress"
 )
@@ -207,12 +208,13 @@ func (o *Operator) Redrive(ctx context.Context, queue string, filter Filter) (in
 }
 
 // RedriveCorrected redrives one message with another body. The log keeps the
-// original event.
+// original event. A body of UTF-8 text is read as such, and any other in the encoding of
+// the original.
 func (o *Operator) RedriveCorrected(ctx context.Context, queue, id string, body []byte) error {
 	if err := (driver.Message{Body: body}).CheckLimits(); err != nil {
 		return fmt.Errorf("the corrected message is %w", err)
 	}
-	count, err := o.redrive(ctx, queue, Filter{IDs: []string{id}}, func(m *driver.Message) { m.Body = body })
+	count, err := o.redrive(ctx, queue, Filter{IDs: []string{id}}, func(m *driver.Message) { *m = content.Replace(*m, body) })
 	if err == nil && count == 0 {
 		return errNotPoisoned(queue, id)
 	}

@@ -44,6 +44,23 @@ func Envelope(headers map[string]string, body []byte) []byte {
 	return body // whose attributes may be legible, and [Of] gives the cause
 }
 
+// Replace returns m with another body. If that is UTF-8 text it is labelled so, whatever
+// the character set and the compression of the old one.
+func Replace(m driver.Message, body []byte) driver.Message {
+	if m.Body = body; !utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0 { // zeros are a sign of UTF-16
+		return m
+	}
+	labels := map[string]string{}
+	if m.Headers[envelope.ContentEncoding] != "" {
+		labels[envelope.ContentEncoding] = "UTF-8"
+	}
+	if media, parameters, _ := mime.ParseMediaType(m.Headers[envelope.ContentType]); parameters["charset"] != "" {
+		parameters["charset"] = "utf-8"
+		labels[envelope.ContentType] = mime.FormatMediaType(media, parameters)
+	}
+	return m.WithHeaders(labels)
+}
+
 func isStructured(headers map[string]string) bool {
 	return envelope.HasMedia(headers[envelope.ContentType], envelope.Structured)
 }

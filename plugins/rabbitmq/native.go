@@ -78,7 +78,13 @@ func restoreNative(p *amqp.Publishing, saved []byte) {
 		return
 	}
 	short := func(property []byte) string { return shortString(string(property)) }
-	p.ContentType, p.ContentEncoding = short(n.ContentType), short(n.ContentEncoding)
+	uncorrected := func(now string, property []byte) string {
+		if len(property) > 0 && now != "" && now != render(string(property)) {
+			return now
+		}
+		return short(property)
+	}
+	p.ContentType, p.ContentEncoding = uncorrected(p.ContentType, n.ContentType), uncorrected(p.ContentEncoding, n.ContentEncoding)
 	p.CorrelationId, p.ReplyTo, p.AppId = short(n.CorrelationID), short(n.ReplyTo), short(n.AppID)
 	p.MessageId, p.Type = cmp.Or(short(n.MessageID), p.MessageId), cmp.Or(short(n.Type), p.Type)
 	p.Priority = n.Priority
