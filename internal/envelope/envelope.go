@@ -41,6 +41,13 @@ func ContentTypeOf(m driver.Message) string {
 	return "application/json"
 }
 
+// IsStray reports whether a message was sent to another topic than the one it is read from,
+// as when two share an exchange. Its place then says nothing about the reader's topic.
+func IsStray(m driver.Message) bool {
+	source := m.Headers[Source]
+	return source != "" && strings.TrimPrefix(source, "/") != m.Topic
+}
+
 func formatTime(at time.Time) string { return at.UTC().Format(time.RFC3339Nano) }
 
 func parseTime(text string) (time.Time, bool) {

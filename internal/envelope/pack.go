@@ -113,6 +113,9 @@ func Unpack(pack driver.Message) ([]driver.Message, bool) {
 				Read(m, attribute[0], attribute[1])
 			}
 		}
+		if IsStray(pack) {
+			m.Place = driver.Place{}
+		}
 	}
 	return messages, true
 }

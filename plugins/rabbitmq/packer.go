@@ -70,7 +70,7 @@ func pack(parcels []*parcel) (batch []outgoing) {
 		} else if count > 1 {
 			batch = append(batch, outgoing{"", amqp.Publishing{
 				ContentType: envelope.Batch, MessageId: envelope.NewID(), Timestamp: time.Now(), DeliveryMode: amqp.Persistent,
-				Headers: amqp.Table{envelope.Packed: strconv.Itoa(count)}, Body: append(body, ']'),
+				Headers: amqp.Table{envelope.Packed: strconv.Itoa(count), headerSource: "/" + first.Topic}, Body: append(body, ']'),
 			}})
 		}
 		body, count = nil, 0

@@ -66,6 +66,8 @@ func encode(m driver.Message) amqp.Publishing {
 	headers[wmamqp.DefaultMessageUUIDHeaderKey] = m.ID
 	if m.Type != "" {
 		headers[headerSpec], headers[envelope.ID], headers[headerSource] = specVersion, m.ID, "/"+m.Topic
+	} else if m.Place.Log != "" {
+		headers[headerSource] = "/" + m.Topic
 	}
 	envelope.Write(m, func(name, value string) {
 		if !isBrokers(name) && name != envelope.ContentType && name != envelope.ContentEncoding {
@@ -233,6 +235,9 @@ func isBrokers(name string) bool {
 // back from a retry has its routing key in a header.
 func received(sub driver.Subscription, d amqp.Delivery) driver.Message {
 	m := decode(sub.Topic, d)
+	if envelope.IsStray(m) {
+		m.Place = driver.Place{}
+	}
 	if sub.Layout != nil && sub.Layout.Topic.Kind.Routed() && d.Exchange != "" && d.Exchange != dueExchange {
 		if delete(m.Headers, driver.HeaderRoute); d.RoutingKey != "" {
 			envelope.Read(&m, driver.HeaderRoute, render(d.RoutingKey))
