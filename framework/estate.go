@@ -79,7 +79,11 @@ func checkDescribed(name string, existing, shaped bool, arguments map[string]any
 // saveTopics tells the store, and so any relay of it, the shapes of the app's topics.
 func (e *engine) saveTopics(ctx context.Context) error {
 	for i, topic := range e.ownTopics() {
-		if err := relay.SaveTopic(ctx, e.store, topic.shape, i < len(e.topics)); err != nil {
+		err := relay.SaveTopic(ctx, e.store, topic.shape, i < len(e.topics))
+		if err == nil && e.broker == nil && topic.shape.Kind == driver.WorkQueue {
+			err = relay.NoteJobs(ctx, e.store, topic.shape.Queue.Name)
+		}
+		if err != nil {
 			return err
 		}
 	}

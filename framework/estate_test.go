@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,4 +138,63 @@ func TestTailSeesWhatSubscriptionsStillGet(t *testing.T) {
 		assert.Equal(t, []string{"order.paid a"}, tailed.all())
 		assert.Len(t, handled.await(t, sent), sent)
 	})
+}
+
+func TestTopicsThatShareAnExchangeLoseNothing(t *testing.T) {
+	t.Parallel()
+	shared := framework.Exchange{Name: "events"}
+	first, second := orders.WithExchange(shared), ledger.WithExchange(shared)
+	t.Run("plain", func(t *testing.T) { shareAnExchange(t, first, second) })
+	t.Run("packed", func(t *testing.T) { shareAnExchange(t, first.Packed(), second.Packed()) })
+}
+
+func shareAnExchange(t *testing.T, first, second *framework.Topic) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	var seen journal
+	note := framework.Raw(func(msg *message.Message) error {
+		seen.add("%s", msg.Payload)
+		return nil
+	})
+	a := s.start(t, framework.Subscribe(first, "mail", note), framework.Subscribe(second, "books", note))
+	var want []string
+	require.NoError(t, a.db.Transact(t.Context(), func(ctx context.Context, _ framework.Tx) (err error) {
+		for i := range 20 {
+			m := framework.RawMessage{Type: []string{"note", ""}[i/10], Body: fmt.Append(nil, i)}
+			err = errors.Join(err, a.publisher.PublishRaw(ctx, []*framework.Topic{first, second}[i%2], m))
+			want = append(want, string(m.Body), string(m.Body))
+		}
+		return err
+	}))
+	a.awaitQuiet("orders.mail")
+	a.awaitQuiet("ledger.books")
+	assert.ElementsMatch(t, want, seen.await(t, len(want)))
+}
+
+func TestTailingAnUnknownTopicDoesNotMisleadTheRelay(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	a := s.start(t)
+	require.ErrorIs(t, a.operator.Tail(t.Context(), "orders", nil), framework.ErrNotFound)
+	var seen journal
+	s.beside(t).start(t, framework.Subscribe(orders, "mail", framework.Unordered(), framework.OnFunc(seen.paid)))
+	a.publish(Paid{Order: "a"})
+	assert.Equal(t, []string{"paid a"}, seen.await(t, 1))
+}
+
+func TestACorrectionIsNotReadInTheEncodingOfTheOriginal(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	var seen journal
+	a := s.start(t, framework.Subscribe(orders, "mail", framework.Unordered(), framework.OnFunc(seen.paid)))
+	client := s.client(t)
+	originals := []amqp.Publishing{{ContentType: "application/json; charset=ISO-8859-1"}, {ContentEncoding: "Cp1252"}, {ContentEncoding: "gzip"}}
+	for _, p := range originals {
+		p.Type, p.Body = "order.paid", []byte("{")
+		require.NoError(t, client.Publish("orders", "", false, false, p))
+	}
+	for i, failed := range a.awaitPoisoned("orders.mail", len(originals)) {
+		require.NoError(t, a.operator.RedriveCorrected(t.Context(), "orders.mail", failed.ID, []byte(`{"order":"café"}`)))
+		require.Equal(t, "paid café", seen.await(t, i+1)[i])
+	}
 }

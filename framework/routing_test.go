@@ -234,3 +234,20 @@ func TestMistakesInALayoutAreWiringErrors(t *testing.T) {
 		assert.ErrorContains(t, err, "routing_test.go:")
 	}
 }
+
+func TestARunningRelayLearnsATopicsNewShape(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	relay := s.start(t)
+	relay.publish(Paid{Order: "old"})
+	relay.awaitSent()
+
+	moved := orders.WithExchange(framework.Exchange{Name: "orders.v2"})
+	var seen journal
+	s.beside(t).start(t, framework.Subscribe(moved, "mail", framework.Unordered(), framework.OnFunc(seen.paid)))
+	producer := s.start(t, framework.Passive(), framework.Produces(moved))
+	eventually(t, func(c *assert.CollectT) {
+		require.NoError(c, producer.publisher.Publish(t.Context(), moved, Paid{Order: "new"}))
+		assert.Contains(c, seen.all(), "paid new")
+	})
+}

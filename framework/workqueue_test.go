@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -183,4 +184,62 @@ func TestPullFailsAtOnceWithoutItsBroker(t *testing.T) {
 	proxy.Cut()
 	_, err := framework.Pull(t.Context(), "cron", s.options(), childWorker("worker"))
 	assert.ErrorIs(t, err, framework.ErrUnavailable)
+}
+
+func TestAFullQueueRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	emails := emailsFor("worker").WithQueue(framework.Queue{Classic: true, Arguments: map[string]any{"x-max-length": 5, "x-overflow": "reject-publish"}})
+	var done, others journal
+	a := s.start(t, framework.Produces(emails), framework.Subscribe(orders, "mail", framework.Unordered(), framework.OnFunc(others.paid)))
+	jobs, want := payments(30)
+	require.NoError(t, a.db.Transact(t.Context(), func(ctx context.Context, _ framework.Tx) error {
+		return errors.Join(a.publisher.Publish(ctx, emails, jobs...), a.publisher.Publish(ctx, orders, Paid{Order: "beside"}))
+	}))
+	eventually(t, func(c *assert.CollectT) { assert.Contains(c, a.log.String(), "a queue may be full") })
+
+	s.beside(t).start(t, framework.Subscribe(emails, "sender", framework.Concurrency(1), framework.OnFunc(done.paid)))
+	require.ElementsMatch(t, want, done.await(t, len(want)))
+	a.awaitQuiet("orders.mail")
+	assert.Equal(t, []string{"paid beside"}, others.await(t, 1))
+}
+
+func TestAChangeOfTransportNeitherLosesNorRepeatsJobs(t *testing.T) {
+	t.Parallel()
+	emails := emailsFor("worker")
+	worker := func(j *journal) fx.Option {
+		return framework.Subscribe(emails, "sender", framework.Concurrency(1), framework.OnFunc(j.paid))
+	}
+	mail := func(j *journal) fx.Option {
+		return framework.Subscribe(orders, "mail", framework.Unordered(), framework.Concurrency(1), framework.OnFunc(j.paid))
+	}
+	t.Run("to a broker before the first worker", func(t *testing.T) {
+		t.Parallel()
+		s := rabbitSystem(t)
+		var done, mailed journal
+		a := system{database: s.database}.start(t, framework.Produces(emails), mail(&mailed))
+		a.send(emails, Paid{Order: "old"})
+		a.publish(Paid{Order: "old"})
+		a.awaitQuiet("orders.mail")
+		a.stop()
+
+		a = s.start(t, worker(&done), mail(&mailed))
+		a.send(emails, Paid{Order: "new"})
+		a.publish(Paid{Order: "new"})
+		assert.Equal(t, "paid old", done.await(t, 1)[0])
+		assert.Equal(t, []string{"paid old", "paid new"}, mailed.await(t, 2))
+	})
+	t.Run("there and back beside a slow subscription", func(t *testing.T) {
+		t.Parallel()
+		s := rabbitSystem(t)
+		local := system{database: s.database}
+		local.start(t, mail(&journal{})).stop()
+		for i, s := range []system{local, s, local, s} {
+			var done journal
+			a := s.start(t, worker(&done))
+			a.send(emails, Paid{Order: strconv.Itoa(i)})
+			require.Equal(t, []string{"paid " + strconv.Itoa(i)}, done.await(t, 1))
+			a.stop()
+		}
+	})
 }

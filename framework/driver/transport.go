@@ -159,7 +159,7 @@ type Broker interface {
 
 	// Publish sends messages, those of a topic in order, and returns once the
 	// broker has made them durable. It counts those that reached no subscription.
-	// After an error, any of them may have been sent.
+	// After an error, any of them may have been sent. An [*UnsentError] narrows that down.
 	Publish(ctx context.Context, messages ...Message) (unroutable int, err error)
 
 	// Serve answers, one at a time, the requests that are sent to any of the addresses

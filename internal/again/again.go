@@ -21,17 +21,24 @@ const (
 // returns the last error. A lasting outage is logged twice a minute, and any
 // other lasting failure once, since it waits for a person.
 func Until(ctx context.Context, log *slog.Logger, what string, fn func() error) error {
+	return Advancing(ctx, log, what, func() (bool, error) { return false, fn() })
+}
+
+// Advancing is [Until] for work that may fail and yet advance, after which the wait is short again.
+func Advancing(ctx context.Context, log *slog.Logger, what string, fn func() (advanced bool, err error)) error {
 	var logged time.Time
 	var said string
 	for wait := firstWait; ; wait = min(2*wait, longestWait) {
 		began := time.Now()
-		err := fn()
+		advanced, err := fn()
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
 		if time.Since(began) > longestWait {
 			// It worked for a while, so this is a new failure.
 			wait, logged, said = firstWait, time.Time{}, ""
+		} else if advanced {
+			wait = firstWait
 		}
 		if time.Since(logged) > logEvery && (errors.Is(err, driver.ErrUnavailable) || err.Error() != said) {
 			logged, said = time.Now(), err.Error()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,16 +81,13 @@ func (r *Relay) relay(ctx context.Context) error {
 
 	var sent atomic.Int64
 	sent.Store(start)
-	placer, introduced := follow.Placer{Log: r.Store}, map[string]bool{}
+	placer, known := follow.Placer{Log: r.Store}, introductions{}
+	halfSent := false // a page, which a last catch-up would send from its start
 	follower := follow.Follower{Log: r.Store, Position: start, Visit: func(page driver.Page) error {
 		messages, err := placer.Messages(lingering, page)
-		for i := 0; i < len(messages) && err == nil; i++ {
-			if topic := messages[i].Topic; !introduced[topic] {
-				introduced[topic], err = true, r.introduce(lingering, topic)
-			}
-		}
 		if err == nil {
-			err = r.send(lingering, messages)
+			err = r.insist(ctx, lingering, known, messages, &sent)
+			halfSent = err != nil
 		}
 		if err == nil {
 			sent.Store(page.Through)
@@ -102,37 +98,11 @@ func (r *Relay) relay(ctx context.Context) error {
 	saving, stopSaving := context.WithCancel(context.WithoutCancel(ctx))
 	keeper, following := errgroup.WithContext(ctx)
 	keeper.Go(func() error { return follow.KeepCursor(saving, r.Store, follow.RelayCursor, start, sent.Load) })
-	if err = follower.Follow(following); err == nil {
+	if err = follower.Follow(following); err == nil && !halfSent {
 		err = follower.CatchUp(lingering)
 	}
 	stopSaving()
 	return errors.Join(err, keeper.Wait())
-}
-
-// Start returns the relay's position. In a store that has so far served only the
-// embedded transport, that is where its slowest subscription stands, so that a move
-// to a broker neither skips events nor sends all history again.
-func (r *Relay) Start(ctx context.Context) (int64, error) {
-	cursors, err := r.Store.Cursors(ctx)
-	if position, ok := cursors[follow.RelayCursor]; ok || err != nil {
-		return position, err
-	}
-	slowest, found := int64(0), false
-	for name, position := range cursors {
-		if strings.HasPrefix(name, follow.QueuePrefix) && (!found || position < slowest) {
-			slowest, found = position, true
-		}
-	}
-	return r.Store.StartCursor(ctx, follow.RelayCursor, slowest)
-}
-
-// introduce tells the broker a topic's shape, which the app that runs the relay may not know.
-func (r *Relay) introduce(ctx context.Context, topic string) error {
-	saved, err := LoadTopic(ctx, r.Store, topic)
-	if err != nil || !saved.Known {
-		return err
-	}
-	return r.Broker.DeclareTopic(ctx, saved.Topic)
 }
 
 func (r *Relay) send(ctx context.Context, messages []driver.Message) error {

@@ -52,14 +52,26 @@ func (t *transport) Declare(ctx context.Context, sub driver.Subscription) (err e
 }
 
 // cursor returns the subscription's position, and gives a new one its first. A work
-// queue has the jobs that were sent before its first worker came.
-func (t *transport) cursor(ctx context.Context, sub driver.Subscription) (first int64, err error) {
+// queue has the jobs that were sent before its first worker came, but none that a broker has had.
+func (t *transport) cursor(ctx context.Context, sub driver.Subscription) (int64, error) {
+	name := follow.QueuePrefix + sub.Queue()
 	if sub.Shape().Topic.Kind != driver.WorkQueue {
-		if first, err = t.store.Head(ctx); err != nil {
+		head, err := t.store.Head(ctx)
+		if err != nil {
 			return 0, err
 		}
+		return t.store.StartCursor(ctx, name, head)
 	}
-	return t.store.StartCursor(ctx, follow.QueuePrefix+sub.Queue(), first)
+	cursors, err := t.store.Cursors(ctx)
+	if err != nil {
+		return 0, err
+	}
+	relayed := cursors[follow.RelayCursor]
+	position, err := t.store.StartCursor(ctx, name, relayed)
+	if err != nil || position >= relayed {
+		return position, err
+	}
+	return relayed, t.store.SaveCursor(ctx, name, relayed)
 }
 
 func (t *transport) Remove(ctx context.Context, sub driver.Subscription) error {

@@ -1,8 +1,8 @@
 package rabbitmq
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -68,10 +68,11 @@ func (c *confirmer) note(returned amqp.Return, open bool) {
 
 func (c *confirmer) await(r *request) error {
 	err := r.err
+	var missed []int
 	for i, confirm := range r.confirms {
 		if !c.confirmed(confirm) {
 			c.refused.Store(true)
-			err = errors.New("RabbitMQ refused a message; a queue may be full or lack a quorum")
+			err, missed = errRefused, append(missed, i)
 		}
 		for len(c.returns) > 0 {
 			c.note(<-c.returns, true)
@@ -80,7 +81,7 @@ func (c *confirmer) await(r *request) error {
 			continue
 		}
 		if m := (fingerprint{r.messages[i].key, r.messages[i].MessageId, string(r.messages[i].Body)}); c.unrouted[m] > 0 {
-			r.returned++
+			r.returned, missed = r.returned+1, append(missed, i)
 			if c.unrouted[m]--; c.unrouted[m] == 0 {
 				delete(c.unrouted, m)
 			}
@@ -90,6 +91,9 @@ func (c *confirmer) await(r *request) error {
 		return nil
 	}
 	if !c.channel.IsClosed() {
+		if r.err == nil {
+			err = refusalError{slices.Compact(missed)}
+		}
 		return failure.Outage(err)
 	}
 	if c.closed == nil {

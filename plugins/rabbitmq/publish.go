@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
@@ -12,13 +12,13 @@ import (
 	"github.com/millrace/millrace/framework/driver"
 )
 
-// DeclareTopic also declares this process's subscriptions to the topic, so that
+// DeclareTopic also declares this process's subscriptions to the topic's exchange, so that
 // they miss nothing that it sends to a broker which has come back empty.
 func (t *transport) DeclareTopic(ctx context.Context, topic driver.Topic) error {
 	var subs []driver.Subscription
 	t.mu.Lock()
 	for _, q := range t.queues {
-		if sub := q.declared.Load(); sub != nil && sub.Topic == topic.Name {
+		if sub := q.declared.Load(); sub != nil && (sub.Topic == topic.Name || topic.Kind != driver.WorkQueue && exchangeOf(sub.Shape().Topic) == exchangeOf(topic)) {
 			subs = append(subs, *sub)
 		}
 	}
@@ -49,22 +49,30 @@ func (t *transport) Publish(ctx context.Context, messages ...driver.Message) (in
 	for _, m := range messages {
 		byTopic[m.Topic] = append(byTopic[m.Topic], m)
 	}
-	var unroutable atomic.Int64
+	var mu sync.Mutex
+	var unroutable int
+	var unsent []driver.Message
 	var topics errgroup.Group
 	for name, batch := range byTopic {
 		topics.Go(func() error {
 			n, err := t.publishTo(ctx, t.topic(name), batch)
-			unroutable.Add(int64(n))
+			mu.Lock()
+			defer mu.Unlock()
+			if unroutable += n; err != nil {
+				unsent = append(unsent, driver.Unsent(err, batch)...)
+			}
 			return err
 		})
 	}
-	err := topics.Wait()
-	return int(unroutable.Load()), err
+	if err := topics.Wait(); err != nil {
+		return unroutable, &driver.UnsentError{Messages: unsent, Err: err}
+	}
+	return unroutable, nil
 }
 
 func (t *transport) publishTo(ctx context.Context, topic driver.Topic, messages []driver.Message) (unroutable int, err error) {
 	if topic.Kind == driver.WorkQueue { // whose jobs no history brings back, so none may go unrouted
-		return 0, t.deliver(ctx, "", topic.Queue.Name, func(ch *amqp.Channel) error { return declareTopic(ch, topic) }, messages)
+		return 0, narrow(t.deliver(ctx, "", topic.Queue.Name, func(ch *amqp.Channel) error { return declareTopic(ch, topic) }, messages), messages)
 	}
 	if topic.Packed {
 		unroutable, err = t.packer(topic).publish(ctx, messages)
@@ -77,6 +85,7 @@ func (t *transport) publishTo(ctx context.Context, topic driver.Topic, messages 
 			}
 		}
 		unroutable, err = t.toExchange(ctx, topic, batch)
+		err = narrow(err, messages)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("exchange %s: %w", exchangeOf(topic), err)
@@ -90,10 +99,10 @@ func (t *transport) toExchange(ctx context.Context, topic driver.Topic, batch []
 }
 
 func (t *transport) packer(topic driver.Topic) *packer {
-	p, ok := t.packers.Load(exchangeOf(topic))
+	p, ok := t.packers.Load(topic.Name)
 	if link := t.sender.link; !ok {
 		send := func(batch []outgoing) (int, error) { return t.toExchange(link.life, topic, batch) }
-		p, _ = t.packers.LoadOrStore(exchangeOf(topic), newPacker(send))
+		p, _ = t.packers.LoadOrStore(topic.Name, newPacker(send))
 	}
 	return p.(*packer)
 }

@@ -34,7 +34,7 @@ type transport struct {
 
 	mu      sync.Mutex
 	queues  map[string]*queue
-	packers sync.Map // by exchange, the *packer of each topic that is packed
+	packers sync.Map // by name, the *packer of each topic that is packed
 	topics  sync.Map // by name, the driver.Topic of each that has been declared
 }
 
