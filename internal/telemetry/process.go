@@ -68,7 +68,11 @@ func (t *Telemetry) Process(ctx context.Context, sub driver.Subscription, m driv
 }
 
 func (p Processing) labels() []attribute.KeyValue {
-	return append(p.telemetry.operation("process", "process", p.sub.Topic), KeySubscription.String(p.sub.Name))
+	labels := append(p.telemetry.operation("process", "process", p.sub.Topic), KeySubscription.String(p.sub.Name))
+	if l := p.sub.Layout; l != nil && l.Queue.Name != "" {
+		labels = append(labels, KeyQueue.String(l.Queue.Name))
+	}
+	return labels
 }
 
 func (p Processing) labelsFor(outcome string) metric.MeasurementOption {

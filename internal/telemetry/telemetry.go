@@ -27,6 +27,8 @@ const (
 	KeyKey          = attribute.Key("millrace.key")
 	KeyAttempt      = attribute.Key("millrace.attempt")
 	KeyOutcome      = attribute.Key("millrace.outcome")
+	// KeyQueue is a subscription's queue, if that is not named topic.subscription.
+	KeyQueue = attribute.Key("millrace.queue")
 	// KeyWait is the seconds from the event, or its last failure, to the attempt.
 	KeyWait = attribute.Key("millrace.wait")
 	// KeyAge is the seconds from the event to the attempt, where KeyWait is not. A replay has none.

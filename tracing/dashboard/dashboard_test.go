@@ -85,7 +85,7 @@ func (s *site) awaitHandled(want ...string) {
 	})
 }
 
-func open(t *testing.T, config dashboard.Config) *site {
+func open(t *testing.T, config dashboard.Config, mail ...framework.SubscribeOption) *site {
 	t.Helper()
 	s := &site{t: t, logFile: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(s.logFile)
@@ -99,7 +99,7 @@ func open(t *testing.T, config dashboard.Config) *site {
 		framework.Logger(slog.New(slog.NewTextHandler(log, nil))), fx.Supply(s), fx.Populate(&d, &s.repo, &s.operator, &publisher),
 		fx.Provide(func() trace.TracerProvider { return sdktrace.NewTracerProvider() }),
 		framework.Aggregate[order](topic, "order"),
-		framework.Subscribe(topic, "mail", framework.On((*site).handle)),
+		framework.Subscribe(topic, "mail", append(mail, framework.On((*site).handle))...),
 		framework.Subscribe(topic, "sales", framework.Projection(nothing),
 			framework.OnTxFunc(func(context.Context, framework.Tx, step) error { return nil })))
 	require.NoError(t, err)
@@ -195,6 +195,16 @@ func TestEmptyPagesSayWhatToDo(t *testing.T) {
 	} {
 		assert.Equal(t, status, s.send(t, http.MethodGet, path, nil).status, path)
 	}
+}
+
+func TestLinksLeadToAQueueWithANameOfItsOwn(t *testing.T) {
+	t.Parallel()
+	s := open(t, dashboard.Config{}, framework.UseQueue(framework.Queue{Name: "letters"}))
+	s.place("A-1", step{Name: "paid", Fail: "no such mailbox"})
+	assert.NotContains(t, s.see("/", "letters: 1 poisoned").text(), "seen in traces")
+	found := s.see("/traces?subscription=letters&status=failed", "1 trace.")
+	waterfall := s.see(found.find(t, `href="(/traces/\w+)`), "letters order.stepped poisoned")
+	s.see(waterfall.find(t, `href="([^"]*)">Mend this message`), "no such mailbox")
 }
 
 func TestAnOrderCanBeFollowedThroughEverySubscription(t *testing.T) {

@@ -63,7 +63,7 @@ func drawGraph(subscriptions []subscription, flows map[window.Flow]window.Counts
 	}
 	known := map[string]subscription{}
 	for _, sub := range subscriptions {
-		known[sub.Queue] = sub
+		known[sub.Topic+"."+sub.Name] = sub
 		add(consumers, sub.Topic, sub.Name, window.Counts{})
 	}
 	published := map[string]float64{}
@@ -106,7 +106,7 @@ func drawGraph(subscriptions []subscription, flows map[window.Flow]window.Counts
 func subscriptionBox(known map[string]subscription, queue string, counts window.Counts) box {
 	b := box{Note: rate(counts.Done), Link: link("/traces", "subscription", queue), Health: health{"idle", "seen in traces"}}
 	if sub, ok := known[queue]; ok {
-		b.Note, b.Link, b.Health = b.Note+" · backlog "+count(sub.Backlog), link("/subscriptions/"+queue), sub.Health()
+		b.Note, b.Link, b.Health = b.Note+" · backlog "+count(sub.Backlog), link("/subscriptions/"+sub.Queue), sub.Health()
 	}
 	if counts.Failed > 0 {
 		b.Note += " · errors " + rate(counts.Failed)

@@ -39,7 +39,7 @@ func (q Query) matches(t Trace, id trace.TraceID) bool {
 	}
 	has := func(match func(*Span) bool) bool { return slices.ContainsFunc(t.Spans, match) }
 	return (q.Type == "" || has(func(s *Span) bool { return s.Text(telemetry.KeyType) == q.Type })) &&
-		(q.Queue == "" || has(func(s *Span) bool { return s.Queue() == q.Queue })) &&
+		(q.Queue == "" || has(func(s *Span) bool { return s.Queue() == q.Queue || s.usualQueue() == q.Queue })) &&
 		(!q.LinksTo.IsValid() || has(func(s *Span) bool { return slices.Contains(s.Links, q.LinksTo) })) &&
 		(q.Text == "" || t.ID == id || has(func(s *Span) bool {
 			return s.Text(telemetry.KeyKey) == q.Text || s.Text(telemetry.KeyID) == q.Text ||

@@ -3,6 +3,7 @@
 package window
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -54,7 +55,9 @@ func (s *Span) Number(key attribute.Key) float64 {
 }
 
 // Queue names the subscription that the span is an attempt of, or is empty.
-func (s *Span) Queue() string {
+func (s *Span) Queue() string { return cmp.Or(s.Text(telemetry.KeyQueue), s.usualQueue()) }
+
+func (s *Span) usualQueue() string {
 	if name := s.Text(telemetry.KeySubscription); name != "" {
 		return s.Text(telemetry.KeyTopic) + "." + name
 	}
