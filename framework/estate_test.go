@@ -80,7 +80,7 @@ func TestADescribedTopologyIsTheOneThatItsOwnersDeclare(t *testing.T) {
 	assert.Len(t, seen.await(t, 1+sent), 2)
 
 	err = s.beside(t).wire(t, framework.Subscribe(topic, "mail", framework.OnFunc(seen.paid), framework.UseQueue(framework.Queue{Name: "mail-q"}))).Start(t.Context())
-	assert.ErrorContains(t, err, "mail-q")
+	require.ErrorContains(t, err, "mail-q")
 	assert.ErrorContains(t, err, "describe the queue as Existing")
 }
 
@@ -120,8 +120,9 @@ func TestTailSeesWhatSubscriptionsStillGet(t *testing.T) {
 		var handled, tailed journal
 		a := s.start(t, framework.Subscribe(orders, "mail", framework.OnFunc(handled.paid), framework.Unordered()))
 		errEnough, ended := errors.New("enough"), make(chan error, 1)
+		operator := s.start(t, framework.Passive()).operator
 		go func() {
-			ended <- s.start(t, framework.Passive()).operator.Tail(t.Context(), "orders", func(event framework.Logged) error {
+			ended <- operator.Tail(t.Context(), "orders", func(event framework.Logged) error {
 				tailed.add("%s %s", event.Type, event.Key)
 				return errEnough
 			})

@@ -150,7 +150,7 @@ func TestAStopAnswersTheCallsInHandAndALateRequestIsDropped(t *testing.T) {
 	client := s.client(t)
 	eventually(t, func(c *assert.CollectT) {
 		queue, err := client.QueueDeclarePassive("pricing.quote", true, false, false, false, nil)
-		assert.NoError(c, err)
+		require.NoError(c, err)
 		assert.Zero(c, queue.Messages)
 	})
 	waiting := call(t.Context(), 4)

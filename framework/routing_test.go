@@ -230,7 +230,7 @@ func TestMistakesInALayoutAreWiringErrors(t *testing.T) {
 		"no handler for its Default": framework.Subscribe(orders, "a", handler, framework.DefaultType(Shipped{})),
 	} {
 		_, err := framework.New("test", embeddedSystem(t).options(), option)
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, "routing_test.go:")
 	}
 }

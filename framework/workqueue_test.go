@@ -172,7 +172,7 @@ func TestPullKeepsOrderAndReportsAnOutage(t *testing.T) {
 		down.Store(false)
 		eventually(t, func(c *assert.CollectT) {
 			_, err = framework.Pull(t.Context(), "cron", s.options(), mail)
-			assert.NoError(c, err)
+			require.NoError(c, err)
 			assert.Equal(c, []string{"paid a", "shipped a"}, seen.all())
 		})
 	})
