@@ -13,6 +13,11 @@ import (
 	"github.com/millrace/millrace/internal/testenv"
 )
 
+func TestMain(m *testing.M) {
+	drainIfAsked()
+	m.Run()
+}
+
 func TestEventHas256Bytes(t *testing.T) {
 	for _, n := range []int{0, 999_999} {
 		body, err := json.Marshal(newSale(n, n))
@@ -40,8 +45,8 @@ func TestEverySideGetsItsTotalsRight(t *testing.T) {
 			require.NoError(t, err)
 
 			var out bytes.Buffer
-			if printJSON(&out, w, results); w.sides[0].isLatency() {
-				assert.Empty(t, out.String(), "pages are no peers of each other")
+			if printJSON(&out, w, results); !w.compares() {
+				assert.Empty(t, out.String(), "its sides are no peers of each other")
 				return
 			}
 			var line struct{ Workload string }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -41,4 +42,22 @@ func (c cpu) plus(factor float64, other cpu) cpu {
 
 func (c cpu) String() string {
 	return fmt.Sprintf("%.0f µs in Go, %.0f in RabbitMQ, %.0f in PostgreSQL", 1e6*c.bench, 1e6*c.broker, 1e6*c.postgres)
+}
+
+// timeRun returns how long a process's threads have been on a core, to the nanosecond.
+func timeRun(pid int) (total time.Duration, err error) {
+	threads, err := procfs.AllThreads(pid)
+	for i := 0; i < len(threads) && err == nil; i++ {
+		var stat procfs.ProcSchedstat
+		stat, err = threads[i].Schedstat()
+		total += time.Duration(stat.RunningNanoseconds)
+	}
+	return total, err
+}
+
+// peakResident returns the most bytes that this process has had in memory, or zero.
+func peakResident() uint64 {
+	self, _ := procfs.Self()
+	status, _ := self.NewStatus()
+	return status.VmHWM
 }

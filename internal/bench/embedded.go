@@ -67,7 +67,7 @@ func plainLedger(ctx context.Context, t *trial) error {
 	if err := errors.Join(err, handlers.Wait()); err != nil {
 		return err
 	}
-	return t.awaitBooked(ctx, reader)
+	return t.awaitBooked(ctx, reader, 2)
 }
 
 type plainHandlers struct {

@@ -176,10 +176,7 @@ func overBroker(on store, handler framework.SubscribeOption, history bool) func(
 			err = fill(ctx, repo, t.events)
 		}
 		if err == nil {
-			err = until(ctx, 100*time.Millisecond, func() (bool, error) {
-				relay, err := owner.Relay(ctx)
-				return relay.Backlog == 0, err
-			})
+			err = awaitRelay(ctx, owner)
 		}
 		if err != nil {
 			return err

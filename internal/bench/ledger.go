@@ -21,6 +21,10 @@ const (
 	insertBooked = `INSERT INTO booked (subscription, serial, cents) VALUES ($1, $2, $3)`
 )
 
+func bookedTable() fx.Option {
+	return framework.Migrations("bench", fstest.MapFS{"1_booked.sql": {Data: []byte("-- +goose Up\n" + createBooked)}}, ".")
+}
+
 // order is the aggregate that the writers append to.
 type order struct{ Sales, Cents int }
 
@@ -44,7 +48,7 @@ func millraceLedger(on stack, every int, fail error) func(context.Context, *tria
 		topic, handled := salesTopic(), t.tally()
 		options := []fx.Option{
 			base, framework.Aggregate[order](topic, "order"), fx.Supply(handled), fx.Populate(&repo, &db),
-			framework.Migrations("bench", fstest.MapFS{"1_booked.sql": {Data: []byte("-- +goose Up\n" + createBooked)}}, "."),
+			bookedTable(),
 		}
 		for _, name := range subscriptions() {
 			options = append(options, framework.Subscribe(topic, name, framework.OnTx(func(handled *tally, ctx context.Context, tx framework.Tx, s sale) error {
@@ -72,23 +76,23 @@ func millraceLedger(on stack, every int, fail error) func(context.Context, *tria
 		if err != nil {
 			return err
 		}
-		return t.awaitBooked(ctx, db)
+		return t.awaitBooked(ctx, db, 2)
 	}
 }
 
 // awaitBooked adds the time until the last handlers have committed, and checks their rows.
-func (t *trial) awaitBooked(ctx context.Context, db framework.Tx) error {
+func (t *trial) awaitBooked(ctx context.Context, db framework.Tx, subs int) error {
 	var rows, distinct int
 	err := t.time(func() error {
 		return until(ctx, time.Millisecond, func() (bool, error) {
 			err := db.QueryRowContext(ctx, `SELECT count(*) FROM booked`).Scan(&rows)
-			return rows >= 2*t.events, err
+			return rows >= subs*t.events, err
 		})
 	})
 	if err == nil {
 		err = db.QueryRowContext(ctx, `SELECT count(*) FROM (SELECT DISTINCT subscription, serial FROM booked) AS pairs`).Scan(&distinct)
 	}
-	if err == nil && (rows != 2*t.events || distinct != rows) {
+	if err == nil && (rows != subs*t.events || distinct != rows) {
 		err = fmt.Errorf("%d events left %d rows, of which %d differ", t.events, rows, distinct)
 	}
 	return err

@@ -16,6 +16,7 @@ import (
 )
 
 func main() {
+	drainIfAsked()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
@@ -23,7 +24,7 @@ func main() {
 }
 
 func run() (err error) {
-	quick := flag.Bool("quick", false, "a quarter of the events and three rounds")
+	quick := flag.Bool("quick", false, "a quarter of the events, three rounds and, without -run, only the workloads beside other code")
 	asJSON := flag.Bool("json", false, "print one JSON object per comparison")
 	only := flag.String("run", "", "only the workloads that match this regular expression")
 	sides := flag.String("sides", "", "only the sides that match this regular expression, for profiling")
@@ -43,7 +44,11 @@ func run() (err error) {
 	if err := errors.Join(errWorkloads, errSides); err != nil {
 		return err
 	}
-	chosen := slices.DeleteFunc(workloads(), func(w workload) bool { return !workloadPattern.MatchString(w.name) })
+	chosen := slices.Concat(workloads(), programWorkloads())
+	if *quick && *only == "" {
+		chosen = peerWorkloads()
+	}
+	chosen = slices.DeleteFunc(chosen, func(w workload) bool { return !workloadPattern.MatchString(w.name) })
 	if len(chosen) == 0 {
 		return fmt.Errorf("no workload matches %q", *only)
 	}
@@ -68,6 +73,9 @@ func run() (err error) {
 	}
 	for _, w := range chosen {
 		w.sides = slices.DeleteFunc(w.sides, func(s side) bool { return !sidePattern.MatchString(s.name) })
+		if *asJSON && !w.compares() {
+			continue
+		}
 		results, err := plan.measure(ctx, lab, w)
 		if err != nil {
 			return err
@@ -77,9 +85,17 @@ func run() (err error) {
 	return nil
 }
 
+func peerWorkloads() []workload {
+	return slices.Concat(pipelineWorkloads(), fanoutWorkloads(), []workload{embeddedWorkload()}, patternWorkloads())
+}
+
+// workloads are all that run inside this program.
 func workloads() []workload {
-	return slices.Concat(pipelineWorkloads(), fanoutWorkloads(), []workload{embeddedWorkload()}, patternWorkloads(),
-		failingWorkloads(), poisonWorkloads(),
-		storeWorkloads(onSQLite), storeWorkloads(onPostgres),
-		tracingWorkloads(), []workload{pagesWorkload(onSQLite), pagesWorkload(onPostgres)})
+	embedded, servers := stack{store: onSQLite}, stack{store: onPostgres, broker: true}
+	return slices.Concat(peerWorkloads(), failingWorkloads(), poisonWorkloads(), storeWorkloads(onSQLite), storeWorkloads(onPostgres),
+		tracingWorkloads(), []workload{
+			pagesWorkload(onSQLite), pagesWorkload(onPostgres),
+			shapeWorkload("embedded", embedded), shapeWorkload("servers", servers),
+			drainWorkload("embedded", embedded), drainWorkload("servers", servers),
+		})
 }

@@ -2,12 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,32 +24,52 @@ type side struct {
 	run    func(ctx context.Context, trial *trial) error
 }
 
-// isLatency reports whether the side times one request, which has no peer.
-func (s side) isLatency() bool { return s.events == 1 }
+// widePrefix starts the name of a workload whose sides are different jobs, and so have no ratio.
+const widePrefix = "wide-"
+
+func (w workload) compares() bool {
+	return !strings.HasPrefix(w.name, widePrefix) && len(w.sides) > 1 && w.sides[0].events > 1
+}
 
 // result holds the rounds of one side.
 type result struct {
-	name  string
-	rates []float64 // events per second
-	p99s  []float64 // in milliseconds, if the side is paced
-	heap  uint64    // the most live bytes that a round saw, if it looked
-	cpu   cpu       // the mean for an event
+	name    string
+	figures []float64
+	// unit is perSecond, or that of a cost.
+	unit string
+	// heap and resident are the most bytes that a round saw, if it looked.
+	heap, resident uint64
+	cpu            cpu // the mean for an event
 }
 
-// figure is the median, in events per second or in milliseconds.
-func (r result) figure() float64 {
-	if r.p99s != nil {
-		return math.Round(100*median(r.p99s)) / 100
+const perSecond = "a second"
+
+func (r *result) add(s side, t *trial, rounds int) {
+	figure, unit := float64(t.events)/t.elapsed.Seconds(), perSecond
+	if t.unit != "" {
+		figure, unit = t.cost, t.unit
+	} else if s.events == 1 {
+		figure, unit = 1000*t.elapsed.Seconds(), "ms"
 	}
-	return math.Round(median(r.rates))
+	r.name, r.figures, r.unit = s.name, append(r.figures, figure), unit
+	r.heap, r.resident, r.cpu = max(r.heap, t.heap), max(r.resident, t.resident), r.cpu.plus(1/float64(t.events*rounds), t.cpu)
+}
+
+// round keeps the digits of a figure that mean something.
+func (r *result) round(figure float64) float64 {
+	if r.unit == perSecond {
+		return math.Round(figure)
+	}
+	return math.Round(100*figure) / 100
 }
 
 // ratio is how many times better r is than its peer.
-func (r result) ratio(peer result) float64 {
-	if r.p99s != nil {
-		return median(peer.p99s) / median(r.p99s)
+func (r *result) ratio(peer result) float64 {
+	ratio := median(r.figures) / median(peer.figures)
+	if r.unit != perSecond {
+		ratio = 1 / ratio
 	}
-	return median(r.rates) / median(peer.rates)
+	return math.Round(100*ratio) / 100
 }
 
 func median(values []float64) float64 {
@@ -81,50 +100,8 @@ func (p plan) measure(ctx context.Context, lab *lab, w workload) ([]result, erro
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", w.name, s.name, err)
 			}
-			r.name, r.rates, r.heap = s.name, append(r.rates, float64(t.events)/t.elapsed.Seconds()), max(r.heap, t.heap)
-			if r.cpu = r.cpu.plus(1/float64(t.events*p.rounds), t.cpu); t.pace != nil {
-				r.p99s = append(r.p99s, t.p99.Seconds()*1000)
-			}
+			r.add(s, t, p.rounds)
 		}
 	}
 	return results, nil
-}
-
-func printTable(out io.Writer, w workload, results []result) {
-	fmt.Fprintf(out, "%s: %s\n", w.name, w.about)
-	for i, r := range results {
-		if r.p99s != nil {
-			fmt.Fprintf(out, "  %-28s %8.1f ms  (%.1f to %.1f)", r.name, median(r.p99s), slices.Min(r.p99s), slices.Max(r.p99s))
-		} else {
-			fmt.Fprintf(out, "  %-28s %9.0f/s  (%.0f to %.0f)", r.name, median(r.rates), slices.Min(r.rates), slices.Max(r.rates))
-		}
-		if w.sides[i].isLatency() {
-			fmt.Fprintf(out, "  %.0f ms, at worst %.0f ms\n", 1000/median(r.rates), 1000/slices.Min(r.rates))
-			continue
-		}
-		if r.heap > 0 {
-			fmt.Fprintf(out, "  live heap %.1f MB", float64(r.heap)/1e6)
-		}
-		if i > 0 {
-			fmt.Fprintf(out, "  ratio %.2f", results[0].ratio(r))
-		}
-		fmt.Fprintf(out, "  [%s]\n", r.cpu)
-	}
-}
-
-// printJSON names the comparison with the first peer after the workload, and the
-// others workload/peer.
-func printJSON(out io.Writer, w workload, results []result) {
-	for i := 1; i < len(results) && !w.sides[i].isLatency(); i++ {
-		line := struct {
-			Workload string  `json:"workload"`
-			Millrace float64 `json:"millrace"`
-			Peer     float64 `json:"peer"`
-			Ratio    float64 `json:"ratio"`
-		}{w.name, results[0].figure(), results[i].figure(), math.Round(100*results[0].ratio(results[i])) / 100}
-		if i > 1 {
-			line.Workload += "/" + results[i].name
-		}
-		_ = json.NewEncoder(out).Encode(line) // as with Fprintf, a closed pipe needs no report
-	}
 }

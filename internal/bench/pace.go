@@ -29,7 +29,7 @@ func paced(side func(context.Context, *trial) error) func(context.Context, *tria
 			delays = append(delays, time.Duration(t.pace.ended[n].Load())-time.Duration(n)*paceEvery)
 		}
 		slices.Sort(delays)
-		t.p99 = delays[(len(delays)*99+99)/100-1]
+		t.cost, t.unit = 1000*delays[(len(delays)*99+99)/100-1].Seconds(), "ms"
 		return nil
 	}
 }

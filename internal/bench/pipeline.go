@@ -83,7 +83,7 @@ func (o outbox) ledger(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	return t.awaitBooked(ctx, db)
+	return t.awaitBooked(ctx, db, 2)
 }
 
 // keptOpen is a publisher that several forwarders share.

@@ -6,10 +6,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/millrace/millrace/internal/testenv"
-	"github.com/millrace/millrace/plugins/embedded"
-	"github.com/millrace/millrace/plugins/postgres"
-	"github.com/millrace/millrace/plugins/rabbitmq"
-	"github.com/millrace/millrace/plugins/sqlite"
+	"github.com/millrace/millrace/plugins/connect"
 )
 
 // store is a kind of database.
@@ -20,14 +17,18 @@ const (
 	onPostgres store = "postgres"
 )
 
-// open returns the module of a new, empty database.
-func (s store) open(ctx context.Context, t *trial) (_ fx.Option, err error) {
+// locate returns the path or the URL of a new, empty database.
+func (s store) locate(ctx context.Context, t *trial) (string, error) {
 	if s == onSQLite {
-		path, err := t.sqliteFile()
-		return sqlite.Module(path), err
+		return t.sqliteFile()
 	}
-	url, err := t.postgresURL(ctx)
-	return postgres.Module(url), err
+	return t.postgresURL(ctx)
+}
+
+// open returns the module of a new, empty database.
+func (s store) open(ctx context.Context, t *trial) (fx.Option, error) {
+	location, err := s.locate(ctx, t)
+	return connect.Store(location), err
 }
 
 // postgresURL returns that of a new, empty database.
@@ -46,11 +47,15 @@ type stack struct {
 	broker bool
 }
 
-func (s stack) build(ctx context.Context, t *trial) (fx.Option, error) {
-	store, err := s.store.open(ctx, t)
-	if err != nil || !s.broker {
-		return fx.Options(store, embedded.Module()), err
+// locate returns a new database, and a new virtual host unless the transport is embedded.
+func (s stack) locate(ctx context.Context, t *trial) (database, broker string, err error) {
+	if database, err = s.store.locate(ctx, t); err == nil && s.broker {
+		broker, err = t.vhost(ctx)
 	}
-	url, err := t.vhost(ctx)
-	return fx.Options(store, rabbitmq.Module(url)), err
+	return database, broker, err
+}
+
+func (s stack) build(ctx context.Context, t *trial) (fx.Option, error) {
+	database, broker, err := s.locate(ctx, t)
+	return fx.Options(connect.Store(database), connect.Transport(broker)), err
 }

@@ -25,7 +25,8 @@ type lab struct {
 	broker   *testenv.Broker
 	postgres *testenv.PostgresServer
 	// lasting holds what several trials share.
-	lasting []*trial
+	lasting  []*trial
+	programs map[string]string
 }
 
 func (l *lab) close() (err error) {
@@ -43,14 +44,18 @@ func (l *lab) close() (err error) {
 
 // trial is one round of one side.
 type trial struct {
-	lab      *lab
-	events   int
-	smoke    bool
-	elapsed  time.Duration
-	heap     uint64
-	cpu      cpu
-	pace     *pace
-	p99      time.Duration
+	lab     *lab
+	events  int
+	smoke   bool
+	elapsed time.Duration
+	heap    uint64
+	cpu     cpu
+	pace    *pace
+	// cost, if it has a unit, takes the place of the rate. Less is better.
+	cost float64
+	unit string
+	// resident is the peak memory of the process that did the work, if that was another.
+	resident uint64
 	cleanups []func() error
 }
 
