@@ -16,6 +16,7 @@ import (
 
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/catalog"
+	"github.com/millrace/millrace/internal/consumer"
 	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/rig"
 	"github.com/millrace/millrace/internal/scheduler"
@@ -180,6 +181,9 @@ func (a *App) work() {
 		relay.Go(func() { e.relay.Run(relaying) })
 	}
 	a.runSubscriptions(&consumers)
+	if e.store != nil {
+		consumers.Go(func() { consumer.Watch(a.draining, e.store, e.consumers) })
+	}
 	for _, procedure := range e.procedures {
 		consumers.Go(func() { procedure.run(a.draining, a.handlers, e) })
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"io/fs"
+	"time"
 )
 
 // Store is the database of one service. A write that returns nil is durable.
@@ -134,6 +135,9 @@ type Log interface {
 	// Appended returns a channel that closes when an append next commits. It may
 	// miss the appends of other processes, so readers also poll.
 	Appended() <-chan struct{}
+
+	// PollEvery is how often they do.
+	PollEvery() time.Duration
 
 	// Cursors returns the saved positions of all readers, by name.
 	Cursors(ctx context.Context) (map[string]int64, error)

@@ -62,6 +62,13 @@ func Sleep(ctx context.Context, d time.Duration, sooner <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
+// Tick returns the wait until the next whole multiple of a period. Polls that keep to it
+// wake the process together, which is most of what an idle one costs.
+func Tick(period time.Duration) time.Duration {
+	now := time.Now()
+	return now.Truncate(period).Add(period).Sub(now)
+}
+
 // Linger returns a context that ends a grace period after ctx does, for work
 // that should get the chance to finish.
 func Linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {

@@ -19,7 +19,7 @@ import (
 const envDrain = "MILLRACE_BENCH_DRAIN"
 
 func drainWorkload(name string, on stack) workload {
-	return workload{"drain-" + name, "a process of its own starts, and works off a backlog with a deduplicating handler", []side{
+	return workload{"drain-" + name, "a process of its own starts, and works off a backlog in which each event has its own key", []side{
 		{"1,000,000 events", 1_000_000, drain(on)},
 		{"100,000 events", 100_000, drain(on)},
 	}}
@@ -51,10 +51,16 @@ func drain(on stack) func(context.Context, *trial) error {
 			return err
 		}
 		var operator *framework.Operator
-		producer := &trial{lab: t.lab}
-		repo, err := producer.orders(ctx, fx.Options(connect.Store(database), connect.Transport(broker), fx.Populate(&operator)))
-		if err == nil {
-			err = fill(ctx, repo, t.events)
+		var publisher *framework.Publisher
+		producer, topic := &trial{lab: t.lab}, keyedTopic()
+		if _, err = producer.start(ctx, connect.Store(database), connect.Transport(broker), fx.Populate(&operator, &publisher)); err == nil {
+			err = spread(ctx, writers, (t.events+99)/100, func(ctx context.Context, call int) error {
+				var events []framework.Event
+				for n := 100 * call; n < min(100*call+100, t.events); n++ {
+					events = append(events, keyedSale{newSale(n, n)})
+				}
+				return publisher.Publish(ctx, topic, events...)
+			})
 		}
 		if err == nil {
 			err = awaitRelay(ctx, operator)
@@ -80,10 +86,10 @@ func drainIfAsked() {
 		return
 	}
 	ctx, t, handled := context.Background(), &trial{}, newTally(events, 1)
-	_, err = t.start(ctx, connect.FromEnv(""), bookedTable(), framework.Subscribe(salesTopic(), "stock",
-		framework.OnTxFunc(func(ctx context.Context, tx framework.Tx, s sale) error {
+	_, err = t.start(ctx, connect.FromEnv(""), bookedTable(), framework.Subscribe(keyedTopic(), "stock",
+		framework.OnTxFunc(func(ctx context.Context, tx framework.Tx, s keyedSale) error {
 			_, err := tx.ExecContext(ctx, insertBooked, "stock", s.Serial, s.Cents)
-			handled.count(s)
+			handled.count(s.sale)
 			return err
 		})))
 	if err == nil && events > 0 {

@@ -125,6 +125,8 @@ type keyedSale struct{ sale }
 
 func (s keyedSale) EventKey() string { return s.Order }
 
+func keyedTopic() *framework.Topic { return framework.Fanout("sales", keyedSale{}) }
+
 // millraceSlow has a producer with no store, like its peer, and a consumer with one.
 func millraceSlow(on store) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
@@ -133,7 +135,7 @@ func millraceSlow(on store) func(context.Context, *trial) error {
 		if err != nil || errURL != nil {
 			return cmp.Or(err, errURL)
 		}
-		topic, handled := framework.Fanout("sales", keyedSale{}), newTally(t.events, 2)
+		topic, handled := keyedTopic(), newTally(t.events, 2)
 		options := []fx.Option{database, rabbitmq.Module(url)}
 		for _, name := range subscriptions() {
 			options = append(options, framework.Subscribe(topic, name, framework.Concurrency(slowConcurrency),

@@ -33,7 +33,6 @@ func shapeWorkload(name string, on stack) workload {
 		{"10 KB", 4_000, shape{bytes: 10_000}.on(on)},
 		{"1 MB", 100, shape{bytes: 1_000_000}.on(on)},
 		{"one hot key", 2_000, shape{keys: 1}.on(on)},
-		{"a million keys", 20_000, shape{keys: 1_000_000}.on(on)},
 		{"50 subscriptions", 2_000, shape{subs: 50}.on(on)},
 		{"one writer", 1_000, shape{writers: 1}.on(on)},
 		{"1,000 writers", 20_000, shape{writers: 1000}.on(on)},

@@ -109,13 +109,10 @@ func (c *Consumer) Wake() {
 }
 
 // Run consumes until ctx ends, and returns once the running handlers have
-// finished. The router that the consumer was added to must be running.
+// finished. The router that the consumer was added to must be running, and with a store, [Watch].
 func (c *Consumer) Run(ctx context.Context) {
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
 	if c.env.Store != nil {
 		_ = again.Until(ctx, c.log, "read the subscription's state", func() error { return c.Refresh(ctx) })
-		watcher.Go(func() { c.watchPause(ctx) })
 	}
 	for {
 		unpaused, ok := c.pause.await(ctx)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/wake"
 )
@@ -84,20 +85,29 @@ func (c *Consumer) Paused() bool {
 	return c.pause.paused
 }
 
-func (c *Consumer) watchPause(ctx context.Context) {
-	for again.Sleep(ctx, pausePoll, nil) {
-		_ = c.Refresh(ctx) // during an outage the last state holds
+// Watch passes on to an app's consumers what operators in other processes ask, until ctx ends.
+func Watch(ctx context.Context, store driver.Store, consumers []*Consumer) {
+	for len(consumers) > 0 && again.Sleep(ctx, again.Tick(pausePoll), nil) {
+		_ = refresh(ctx, store, consumers...) // during an outage the last state holds
 	}
 }
 
 // Refresh reads what operators have asked of the subscription.
-func (c *Consumer) Refresh(ctx context.Context) error {
-	c.pause.syncing.Lock()
-	defer c.pause.syncing.Unlock()
-	all, err := c.env.Store.Registrations(ctx)
-	for _, r := range all {
-		if r.Subscription.Queue() == c.Subscription.Whole().Queue() {
-			c.registration.Store(&r)
+func (c *Consumer) Refresh(ctx context.Context) error { return refresh(ctx, c.env.Store, c) }
+
+func refresh(ctx context.Context, store driver.Store, consumers ...*Consumer) error {
+	for _, c := range consumers {
+		c.pause.syncing.Lock()
+		defer c.pause.syncing.Unlock()
+	}
+	all, err := store.Registrations(ctx)
+	byQueue := make(map[string]*driver.Registration, len(all))
+	for i, r := range all {
+		byQueue[r.Subscription.Queue()] = &all[i]
+	}
+	for _, c := range consumers {
+		if r := byQueue[c.Subscription.Whole().Queue()]; r != nil {
+			c.registration.Store(r)
 			c.registered.Fire()
 			c.switchPause(r.Paused)
 		}

@@ -37,7 +37,7 @@ func (s *shift) reportProgress() {
 	defer cancel()
 	var saved time.Time
 	for live, lagged := true, false; live; {
-		live = again.Sleep(s.ctx, progressEvery, nil)
+		live = again.Sleep(s.ctx, again.Tick(progressEvery), nil)
 		if s.down.Load() != nil {
 			continue
 		}

@@ -101,6 +101,7 @@ func (s *shift) keepOrder() error {
 	s.tasks.Go(func() { s.end(s.feed.Run(s.ctx)) })
 	s.retries.Limit, s.retries.Start = max(s.Concurrency, 16), s.startParked
 	s.burials.Limit, s.burials.Start = burials, s.startBurial
+	s.burials.Poll = time.Minute // since only the shift itself condemns a message
 	for state, p := range map[driver.State]*pump.Pump{driver.Scheduled: &s.retries, driver.Condemned: &s.burials} {
 		p.Upcoming = func(ctx context.Context, limit int) ([]driver.Slot, error) {
 			return s.holds.Upcoming(ctx, s.Subscription.Part, state, limit)

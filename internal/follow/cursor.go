@@ -30,7 +30,7 @@ func KeepCursor(ctx context.Context, log driver.Log, name string, saved int64, p
 	lingering, cancel := again.Linger(ctx, Grace)
 	defer cancel()
 	for live := true; live; {
-		live = again.Sleep(ctx, saveEvery, nil)
+		live = again.Sleep(ctx, again.Tick(saveEvery), nil)
 		if now := position(); now != saved {
 			if err := log.SaveCursor(lingering, name, now); err != nil {
 				return err

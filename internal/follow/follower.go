@@ -3,14 +3,10 @@ package follow
 
 import (
 	"context"
-	"time"
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
 )
-
-// pollEvery is the safety net for appends that wake nobody in this process.
-const pollEvery = 200 * time.Millisecond
 
 // Follower passes the log to Visit, page by page.
 type Follower struct {
@@ -45,7 +41,7 @@ func (f *Follower) Follow(ctx context.Context) error {
 		if err := f.CatchUp(ctx); err != nil && ctx.Err() == nil {
 			return err
 		}
-		if !again.Sleep(ctx, pollEvery, appended) {
+		if !again.Sleep(ctx, again.Tick(f.Log.PollEvery()), appended) {
 			return nil
 		}
 	}

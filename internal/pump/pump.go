@@ -2,21 +2,25 @@
 package pump
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
+	"github.com/millrace/millrace/internal/again"
 	"github.com/millrace/millrace/internal/clock"
 	"github.com/millrace/millrace/internal/wake"
 )
 
 // pollEvery bounds the time until another process's change is seen.
-const pollEvery = 500 * time.Millisecond
+const pollEvery = time.Second
 
 // Pump keeps up to Limit slots started and not yet done.
 type Pump struct {
-	Limit    int
+	Limit int
+	// Poll, if set, takes the place of the second between two looks for which nobody has asked.
+	Poll     time.Duration
 	Upcoming func(ctx context.Context, limit int) ([]driver.Slot, error)
 	Start    func(ctx context.Context, slot driver.Slot) error
 
@@ -66,8 +70,9 @@ func (p *Pump) fill(ctx context.Context) (time.Duration, error) {
 	p.done = p.done[:0]
 	p.mu.Unlock()
 
+	poll := again.Tick(cmp.Or(p.Poll, pollEvery))
 	if len(p.started) >= p.Limit {
-		return pollEvery, nil
+		return poll, nil
 	}
 	slots, err := p.Upcoming(ctx, p.Limit)
 	if err != nil {
@@ -78,12 +83,12 @@ func (p *Pump) fill(ctx context.Context) (time.Duration, error) {
 			continue
 		}
 		if wait := clock.From(ctx).Until(slot.Due); wait > 0 {
-			return min(wait, pollEvery), nil
+			return min(wait, poll), nil
 		}
 		if err := p.Start(ctx, slot); err != nil {
 			return 0, err
 		}
 		p.started[slot.Position] = struct{}{}
 	}
-	return pollEvery, nil
+	return poll, nil
 }

@@ -36,7 +36,7 @@ func fire(ctx context.Context, timetable driver.Timetable) error {
 		if err != nil {
 			return err
 		}
-		wait := pollEvery
+		wait := again.Tick(pollEvery)
 		if !next.IsZero() {
 			wait = min(wait, clock.From(ctx).Until(next))
 		}

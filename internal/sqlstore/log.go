@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pressly/goose/v3"
 
@@ -198,6 +199,14 @@ func (s *Store) Head(ctx context.Context) (head int64, err error) {
 
 // Appended implements [driver.Log].
 func (s *Store) Appended() <-chan struct{} { return s.appended.Next() }
+
+// PollEvery implements [driver.Log]. A server announces appends, so there it is only a safety net.
+func (s *Store) PollEvery() time.Duration {
+	if s.config.Writer.Server != nil {
+		return time.Second
+	}
+	return 200 * time.Millisecond
+}
 
 // Cursors implements [driver.Log].
 func (s *Store) Cursors(ctx context.Context) (map[string]int64, error) {

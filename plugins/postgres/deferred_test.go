@@ -83,8 +83,7 @@ func TestHeldWritesAreSeenInOrderAndAsTheyWereGiven(t *testing.T) {
 				result, err := tx.ExecContext(ctx, addToLedger, next, note, 0.0)
 				if copy(note, "lost"); err == nil && i%3 == 0 {
 					rows, err := result.RowsAffected()
-					assert.NoError(t, err)
-					assert.EqualValues(t, 1, rows)
+					assert.Equal(t, []any{int64(1), nil}, []any{rows, err})
 				}
 				if i%10 == 0 {
 					return assert.AnError

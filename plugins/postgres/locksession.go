@@ -71,7 +71,7 @@ func (s *lockSession) serve(conn *pgx.Conn) error {
 		select {
 		case <-s.alive.Done():
 			return nil
-		case <-time.After(pingEvery):
+		case <-time.After(again.Tick(pingEvery)):
 			if idle++; held == 0 && idle >= idlePings {
 				return errIdle
 			}
