@@ -30,6 +30,7 @@ func run() (err error) {
 	sides := flag.String("sides", "", "only the sides that match this regular expression, for profiling")
 	rounds := flag.Int("rounds", 0, "rounds per side (default 5)")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	allocations := flag.String("memprofile", "", "write a profile of the allocations to this file")
 	flag.Parse()
 
 	plan := plan{rounds: 5, scale: 1}
@@ -82,7 +83,14 @@ func run() (err error) {
 		}
 		report(os.Stdout, w, results)
 	}
-	return nil
+	if *allocations == "" {
+		return nil
+	}
+	file, err := os.Create(*allocations)
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.Lookup("allocs").WriteTo(file, 0), file.Close())
 }
 
 func peerWorkloads() []workload {
