@@ -23,7 +23,7 @@ func (t *Telemetry) Answer(ctx context.Context, procedure string, request driver
 }
 
 func (t *Telemetry) remote(ctx context.Context, side, procedure string, kind trace.SpanKind) (context.Context, func(error)) {
-	ctx, span := t.tracer.Start(ctx, side+" "+procedure, trace.WithSpanKind(kind))
+	ctx, span := t.start(ctx, side, procedure, kind)
 	if span.IsRecording() {
 		span.SetAttributes(attribute.String("rpc.system.name", "millrace"), attribute.String("rpc.method", procedure))
 	}

@@ -32,7 +32,8 @@ type Processing struct {
 // a replayed, redriven or late one it starts a trace, and links to the sender's.
 func (t *Telemetry) Process(ctx context.Context, sub driver.Subscription, m driver.Message, attempt int) (context.Context, Processing) {
 	p := Processing{telemetry: t, sub: sub, began: time.Now(), sent: m.Time}
-	options, why := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer)}, ""
+	var options []trace.SpanStartOption
+	var why string
 	var last failure.Record
 	if len(m.Headers) > 0 {
 		ctx, last = t.Propagator.Extract(ctx, propagation.MapCarrier(m.Headers)), failure.RecordOf(m)
@@ -48,7 +49,7 @@ func (t *Telemetry) Process(ctx context.Context, sub driver.Subscription, m driv
 	if origin := trace.SpanContextFromContext(ctx); why != "" && origin.IsValid() {
 		options = append(options, trace.WithNewRoot(), trace.WithLinks(trace.Link{SpanContext: origin}))
 	}
-	ctx, p.span = t.tracer.Start(ctx, "process "+sub.Topic, options...)
+	ctx, p.span = t.start(ctx, "process", sub.Topic, trace.SpanKindConsumer, options...)
 	if p.span.IsRecording() {
 		attributes := append(describe(p.labels(), m), KeyAttempt.Int(attempt))
 		if !p.sent.IsZero() && (why != "" || !last.At.IsZero()) { // otherwise it is the wait

@@ -18,7 +18,7 @@ func (t *Telemetry) Send(ctx context.Context, messages []driver.Message, send fu
 	if t.logged {
 		name, kind = "append", "create"
 	}
-	ctx, span := t.tracer.Start(ctx, name+" "+topic, trace.WithSpanKind(trace.SpanKindProducer))
+	ctx, span := t.start(ctx, name, topic, trace.SpanKindProducer)
 	defer span.End()
 	if span.IsRecording() {
 		if attributes := t.operation(name, kind, topic); len(messages) == 1 {

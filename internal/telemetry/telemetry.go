@@ -8,6 +8,12 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"context"
+	"reflect"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+
 	"github.com/millrace/millrace/framework/driver"
 )
 
@@ -47,6 +53,9 @@ type Telemetry struct {
 	tracer trace.Tracer
 	meter  metric.Meter
 	instruments
+	// untraced is the global provider as it was when the tracer was found to make no ids. A
+	// tracer that stands in for the global one starts to trace only when that changes.
+	untraced atomic.Pointer[trace.TracerProvider]
 }
 
 // New makes the engine's instruments. logged says that events go through a store.
@@ -66,4 +75,17 @@ func (t *Telemetry) operation(name, kind, topic string) []attribute.KeyValue {
 
 func describe(attributes []attribute.KeyValue, m driver.Message) []attribute.KeyValue {
 	return append(attributes, KeyID.String(m.ID), KeyType.String(m.Type), KeyKey.String(m.Key))
+}
+
+// start starts a span, at next to no cost in an app that does not trace.
+func (t *Telemetry) start(ctx context.Context, operation, object string, kind trace.SpanKind, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	global := otel.GetTracerProvider()
+	if untraced := t.untraced.Load(); untraced != nil && *untraced == global {
+		return ctx, trace.SpanFromContext(context.Background())
+	}
+	ctx, span := t.tracer.Start(ctx, operation+" "+object, append(options, trace.WithSpanKind(kind))...)
+	if !span.SpanContext().IsValid() && reflect.ValueOf(global).Comparable() {
+		t.untraced.Store(new(global))
+	}
+	return ctx, span
 }

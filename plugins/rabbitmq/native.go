@@ -73,8 +73,11 @@ func saveNative(d amqp.Delivery, m driver.Message, headers map[string]nativeValu
 }
 
 func restoreNative(p *amqp.Publishing, saved []byte) {
+	if len(saved) == 0 {
+		return
+	}
 	var n native
-	if len(saved) == 0 || json.Unmarshal(saved, &n) != nil {
+	if json.Unmarshal(saved, &n) != nil {
 		return
 	}
 	short := func(property []byte) string { return shortString(string(property)) }
