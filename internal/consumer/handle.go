@@ -141,10 +141,7 @@ func (c *Consumer) handle(msg *message.Message) error {
 			return nil
 		}
 	}
-	admission, err := c.commit(ctx, a, func(ctx context.Context, tx driver.Tx) error {
-		a.ran = true
-		return c.run(ctx, tx, a.handler, inputs)
-	})
+	admission, err := c.transact(ctx, a, inputs)
 	switch {
 	case err == nil:
 		a.admission, a.admitted, a.marked = admission, true, true

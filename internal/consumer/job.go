@@ -22,6 +22,8 @@ type job struct {
 	anonymous bool
 	// refusal, if set, is why the message cannot be handled.
 	refusal error
+	// alone keeps it out of other messages' transactions.
+	alone bool
 	// excused is the account of its last failure, if that is stored nowhere.
 	excused *failure.Record
 }
@@ -60,8 +62,9 @@ type attempt struct {
 	ran       bool // the handler has been called
 	handedOff bool // a task acknowledges the delivery
 
-	outcome outcome
-	err     error
+	followers []follower
+	outcome   outcome
+	err       error
 }
 
 type attemptKey struct{}
@@ -135,5 +138,6 @@ func (a *attempt) finish() {
 		a.delivery.Ack()
 		a.shift.tally.open.Add(-1)
 	}
+	a.finishFollowers()
 	a.pass.Done()
 }

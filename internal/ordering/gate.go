@@ -27,7 +27,7 @@ type line[T any] struct {
 	waiting []T
 }
 
-// Pass is an item that has been let through. Exactly one of its methods is called.
+// Pass is an item that has been let through. It ends with Done or Return.
 type Pass[T any] struct {
 	Item T
 	gate *Gate[T]
@@ -96,6 +96,24 @@ func (p Pass[T]) Done() { p.release(false) }
 
 // Return puts the item back at the front of its key, behind the other keys.
 func (p Pass[T]) Return() { p.release(true) }
+
+// Behind returns up to n of the items that wait for this one. They go on waiting.
+func (p Pass[T]) Behind(n int) []T {
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	return slices.Clone(p.line.waiting[:min(n, len(p.line.waiting))])
+}
+
+// Skip removes the next item of the key if it matches, and reports whether it did.
+func (p Pass[T]) Skip(match func(T) bool) bool {
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	skip := len(p.line.waiting) > 0 && match(p.line.waiting[0])
+	if skip {
+		shift(&p.line.waiting)
+	}
+	return skip
+}
 
 func (p Pass[T]) release(again bool) {
 	g, l := p.gate, p.line

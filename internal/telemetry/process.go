@@ -9,6 +9,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"go.opentelemetry.io/otel/baggage"
+
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/envelope"
 	"github.com/millrace/millrace/internal/failure"
@@ -125,4 +127,12 @@ func (p Processing) EndMany(ctx context.Context, events int, err error) {
 	p.span.SetAttributes(KeyCount.Int(events))
 	p.end(Handled, nil)
 	p.telemetry.consumed.Add(ctx, int64(events), p.labelsFor(Handled))
+}
+
+// Undo ends the span of an attempt that was rolled back, and is made again uncounted.
+func (p Processing) Undo() { p.end("undone", nil) }
+
+// Detach returns ctx without its span and its baggage, for work on another message.
+func Detach(ctx context.Context) context.Context {
+	return baggage.ContextWithoutBaggage(trace.ContextWithSpanContext(ctx, trace.SpanContext{}))
 }
