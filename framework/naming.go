@@ -20,7 +20,7 @@ type naming struct {
 	To string `json:"to,omitempty"`
 	// Diverted means that the broker is ready for the switch to it.
 	Diverted bool `json:"diverted,omitempty"`
-	// Formerly are the queues whose place this one has taken, oldest first.
+	// Formerly are the queues that the subscription has had, which may include this one.
 	Formerly []string `json:"formerly,omitempty"`
 	// Unfinished is the operation that must be run again, as the command's arguments.
 	Unfinished string `json:"unfinished,omitempty"`

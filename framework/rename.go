@@ -16,7 +16,8 @@ import (
 // while producers go on. From then on an app that has the old name does not start.
 //
 // If it is cut short, neither name can run until it is called again. It refuses a name
-// that has been used, a subscription of a [Process], and one whose queue has a name of its own.
+// that another subscription has or had, a former name whose queue still has messages, a
+// subscription of a [Process], and one whose queue has a name of its own.
 func (o *Operator) Rename(ctx context.Context, queue, name string) (renamed string, err error) {
 	if renamed, err = o.rename(ctx, queue, name); err != nil {
 		return "", fmt.Errorf("rename %s to %s: %w", queue, name, err)
@@ -76,7 +77,10 @@ type renaming struct {
 
 func (r *renaming) run(ctx context.Context) error {
 	store, from := r.engine.store, r.from.Subscription
-	formerly := append(slices.Clone(r.old.Formerly), from.Queue())
+	formerly := r.old.Formerly
+	if !slices.Contains(formerly, from.Queue()) {
+		formerly = append(slices.Clone(formerly), from.Queue())
+	}
 	command := fmt.Sprintf("rename %s %s", from.Queue(), r.to.Name)
 	save := func(ctx context.Context) error {
 		return store.Transact(ctx, func(ctx context.Context, _ Tx) error { return r.save(ctx, formerly) })
@@ -116,15 +120,28 @@ func (r *renaming) run(ctx context.Context) error {
 	return err
 }
 
-// save records both names.
-func (r *renaming) save(ctx context.Context, formerly []string) error {
-	return errors.Join(
-		saveRecord(ctx, r.engine.store, namingKind, r.from.Subscription.Queue(), r.old),
-		saveRecord(ctx, r.engine.store, namingKind, r.to.Queue(), naming{Formerly: formerly, Unfinished: r.old.Unfinished}))
+// save records both names, and at the end points the earlier ones to the new one.
+func (r *renaming) save(ctx context.Context, formerly []string) (err error) {
+	names := map[string]naming{}
+	if r.old.Unfinished == "" {
+		for _, name := range formerly {
+			names[name] = naming{To: r.to.Queue()}
+		}
+	} else {
+		names[r.from.Subscription.Queue()] = r.old
+	}
+	names[r.to.Queue()] = naming{Formerly: formerly, Unfinished: r.old.Unfinished}
+	for name, n := range names {
+		err = errors.Join(err, saveRecord(ctx, r.engine.store, namingKind, name, n))
+	}
+	return err
 }
 
 func (r *renaming) checkUnused(ctx context.Context) error {
 	queue := r.to.Queue()
+	if slices.Contains(r.old.Formerly, queue) {
+		return r.checkEmptied(ctx)
+	}
 	if _, err := r.find(ctx, queue); err == nil {
 		return fmt.Errorf("%s has been used; choose another name, or remove that subscription first", queue)
 	} else if !errors.Is(err, ErrNotFound) {
@@ -144,6 +161,23 @@ func (r *renaming) checkUnused(ctx context.Context) error {
 		err = fmt.Errorf("%s has been used: the broker has that queue, perhaps for another service", queue)
 	}
 	return err
+}
+
+// checkEmptied fails while the queues of a former name have messages. Those that came since
+// are in later queues, and new ones would overtake them.
+func (r *renaming) checkEmptied(ctx context.Context) error {
+	admin, ok := r.engine.broker.(driver.Admin)
+	if !ok {
+		return nil
+	}
+	for _, queue := range r.engine.queues(r.to, r.from.Partitions) {
+		if state, err := admin.Inspect(ctx, queue); err != nil {
+			return err
+		} else if state.Waiting > 0 || state.Consumers > 0 {
+			return fmt.Errorf("%s still has messages; run %s until it has handled them, or choose another name", queue.Queue(), r.from.Subscription.Queue())
+		}
+	}
+	return nil
 }
 
 // replaceQueues leaves the old queues with their waiting messages, and nothing that leads to them.

@@ -259,7 +259,7 @@ func (*clerk) step(context.Context, *framework.Instance[int], Paid) error { retu
 func TestRenameIsRefusedWhereItWouldDoHarm(t *testing.T) {
 	everywhere(t, func(t *testing.T, s system) {
 		books := &clerk{}
-		s.start(t, books.as("email"), books.as("sales"), books.as("own", framework.UseQueue(framework.Queue{Name: "legacy"})),
+		s.start(t, books.as("email"), books.as("spare"), books.as("sales"), books.as("own", framework.UseQueue(framework.Queue{Name: "legacy"})),
 			fx.Supply(books), framework.Process[int]("flow", framework.Step(orders, (*clerk).step))).stop()
 		operator := s.start(t, framework.Passive()).operator
 		require.NoError(t, operator.Pause(t.Context(), "orders.sales"))
@@ -269,7 +269,7 @@ func TestRenameIsRefusedWhereItWouldDoHarm(t *testing.T) {
 		for request, says := range map[string]string{
 			"orders.sales other":   "it is running",
 			"orders.mailer sales":  "has been used",
-			"orders.mailer email":  "has been used in another rename",
+			"orders.spare email":   "has been used in another rename",
 			"orders.mailer poison": "reserved",
 			"orders.mailer a/b":    "letters and digits",
 			"orders.flow other":    "belongs to the process flow",
@@ -283,4 +283,69 @@ func TestRenameIsRefusedWhereItWouldDoHarm(t *testing.T) {
 		s.start(t, books.as("mailer"))
 		s.awaitGone(t, "orders.email") // at once, since it was empty
 	})
+}
+
+func TestRenameCanBeTakenBack(t *testing.T) {
+	everywhere(t, func(t *testing.T, s system) {
+		books, split, producer := &clerk{}, framework.Partitions(2), s.start(t, framework.Produces(orders))
+		rename := func(queue, name string) error {
+			_, err := producer.operator.Rename(t.Context(), queue, name)
+			return err
+		}
+		s.start(t, books.as("email", split)).stop()
+		producer.publish(Paid{Order: "a"})
+		producer.awaitSent()
+		require.NoError(t, rename("orders.email", "mailer"))
+		require.NoError(t, rename("orders.mailer", "post"))
+		s.refuses(t, "renamed to orders.post", books.as("email", split))
+		require.ErrorIs(t, rename("orders.email", "mailer"), framework.ErrNotFound)
+		if s.amqp != "" {
+			require.ErrorContains(t, rename("orders.post", "email"), "orders.email still has messages")
+		}
+
+		producer.publish(Paid{Order: "a", N: 1})
+		producer.awaitSent()
+		require.NoError(t, rename("orders.post", "mailer"))
+		s.refuses(t, "renamed to orders.mailer", books.as("post", split))
+		producer.publish(Paid{Order: "a", N: 2})
+		s.start(t, books.as("mailer", split))
+		s.awaitGone(t, "orders.email", "orders.post")
+		producer.publish(Paid{Order: "a", N: 3})
+		books.await(t, map[string][]int{"a": {0, 1, 2, 3}})
+	})
+}
+
+func (c *clerk) forget(context.Context, framework.Tx) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.seen)
+	return nil
+}
+
+func TestRenameOfAProjectionIsFinishedOnABrokerThatComesBackEmpty(t *testing.T) {
+	t.Parallel()
+	s, books := rabbitSystem(t), &clerk{}
+	as := func(name string) fx.Option {
+		return fx.Options(fx.Supply(books), framework.Produces(orders), framework.Subscribe(orders, name, framework.Projection((*clerk).forget),
+			framework.OnTxFunc(func(ctx context.Context, _ framework.Tx, e Paid) error { return books.note(ctx, e) })))
+	}
+	old := s.start(t, as("sales"))
+	old.publish(Paid{Order: "a"})
+	books.await(t, map[string][]int{"a": {0}})
+	old.stop()
+	producer := s.start(t, framework.Produces(orders))
+	producer.publish(Paid{Order: "a", N: 1})
+	producer.awaitSent()
+	producer.stop()
+	operator := s.dying(t)
+	for range 2 { // up to the hand-over
+		_, err := operator.Rename(t.Context(), "orders.sales", "totals")
+		require.ErrorIs(t, err, errDied)
+	}
+
+	s.amqp = rabbitSystem(t).amqp
+	_, err := s.start(t, framework.Passive()).operator.Rename(t.Context(), "orders.sales", "totals")
+	require.NoError(t, err)
+	s.start(t, as("totals")).publish(Paid{Order: "a", N: 2})
+	books.await(t, map[string][]int{"a": {0, 1, 2}})
 }

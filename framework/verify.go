@@ -55,8 +55,8 @@ func (o *Operator) Verify(ctx context.Context) error {
 		if state, err := admin.Inspect(ctx, r.Subscription); err != nil || state.Exists {
 			return err
 		}
-		// A removal that was cut short may have deleted the last queue.
-		if n, err := loadRecord[naming](ctx, e.store, namingKind, r.Subscription.Queue()); err != nil || n.removing() {
+		// No app can declare the queue until a rename or a removal that was cut short has finished.
+		if n, err := loadRecord[naming](ctx, e.store, namingKind, r.Subscription.Queue()); err != nil || n.Unfinished != "" {
 			return err
 		}
 	}

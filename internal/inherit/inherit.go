@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/millrace/millrace/framework/driver"
@@ -26,12 +27,14 @@ func Queues(ctx context.Context, store driver.Store, sub driver.Subscription) (n
 }
 
 // Bequeath makes to the heir of from's queue, and of those that from has inherited. Call it
-// inside a transaction, once nothing more is sent to from.
+// inside a transaction, once nothing more is sent to from. If to's own queue is among them, it
+// must have been empty when it was bound again.
 func Bequeath(ctx context.Context, store driver.Store, from, to driver.Subscription) error {
 	names, err := Queues(ctx, store, from)
 	if err != nil {
 		return err
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == to.Queue() })
 	records := store.Records(recordKind)
 	body, _ := json.Marshal(append(names, from.Queue())) // strings always encode
 	return errors.Join(records.Remove(ctx, from.Queue()), records.Put(ctx, to.Queue(), 0, body))
