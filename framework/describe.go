@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/catalog"
+	"github.com/millrace/millrace/internal/failure"
 	"github.com/millrace/millrace/internal/schema"
 )
 
@@ -21,7 +22,9 @@ var errDescribed = errors.New("the app has described itself to the millrace comm
 // no start hook and takes no message.
 func (a *App) describe(ctx context.Context, file string, apply bool) error {
 	if apply {
-		if err := a.engine.setUp(ctx); err != nil {
+		if err := a.engine.setUp(ctx); failure.IsOutage(err) {
+			return errors.Join(err, os.WriteFile(file, []byte(catalog.Outage), 0o600))
+		} else if err != nil {
 			return err
 		}
 	}

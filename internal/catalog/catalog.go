@@ -14,6 +14,8 @@ const (
 	EnvFile = "MILLRACE_CATALOG"
 	// EnvApply, if set as well, makes the app migrate its store and declare its topology first.
 	EnvApply = "MILLRACE_APPLY"
+	// Outage is what the file has if that failed because the store or the broker is down.
+	Outage = "outage"
 )
 
 // App is what an app has declared.

@@ -20,7 +20,7 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process
-	return console.Execute(ctx, Root())
+	return console.Execute(ctx, Root(), os.Args[1:])
 }
 
 // Root returns the whole command.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +43,8 @@ func (e coded) Unwrap() error { return e.error }
 func (c Code) Errorf(format string, args ...any) error { return coded{fmt.Errorf(format, args...), c} }
 
 // Execute runs a command, reports its error and returns the exit code.
-func Execute(ctx context.Context, root *cobra.Command) int {
+func Execute(ctx context.Context, root *cobra.Command, args []string) int {
+	root.SetArgs(args)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().Bool(jsonFlag, false, "print JSON, one value a line")
 	ran := false
@@ -52,7 +54,8 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 		return 0
 	}
 	code, text := codeOf(ctx, err, ran), secret.NewMask().URLs(err.Error())
-	if IsJSON(command) {
+	// Parsing ends at the first mistake, which may come before the flag.
+	if IsJSON(command) || !ran && slices.Contains(args, "--"+jsonFlag) {
 		_ = writeJSON(command.ErrOrStderr(), struct { // there is nowhere else to report to
 			Error string `json:"error"`
 			Code  Code   `json:"code"`

@@ -2,10 +2,9 @@ package console
 
 import (
 	"bufio"
-	"os"
+	"io"
 	"strings"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 )
 
@@ -20,12 +19,6 @@ func Agreed(command *cobra.Command) bool {
 	return yes
 }
 
-// Interactive reports whether standard input is a terminal.
-func Interactive(command *cobra.Command) bool {
-	in, ok := command.InOrStdin().(*os.File)
-	return ok && (isatty.IsTerminal(in.Fd()) || isatty.IsCygwinTerminal(in.Fd()))
-}
-
 // Confirm returns nil if --yes or a person at a terminal agrees to a consequence, which
 // is a whole sentence.
 func Confirm(command *cobra.Command, consequence string) error {
@@ -36,18 +29,9 @@ func Confirm(command *cobra.Command, consequence string) error {
 		return Declined.Errorf("%s There is no terminal to ask at; add --yes to go on", consequence)
 	}
 	command.PrintErrf("%s Go on? [y/N] ", Line(consequence))
-	// A read of the terminal cannot be cancelled, so after a signal it ends with the process.
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n') // no answer is no
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-command.Context().Done():
+	line, _ := read(command, func(in io.Reader) ([]byte, error) { return bufio.NewReader(in).ReadBytes('\n') }) // no answer is no
+	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer == "y" || answer == "yes" {
+		return nil
 	}
 	return Declined.Errorf("nothing was changed")
 }

@@ -76,7 +76,6 @@ func millrace(t *testing.T, release string, args ...string) (output string, code
 	root.AddCommand(contracts.Commands()...)
 	root.SetOut(&out)
 	root.SetErr(&out)
-	root.SetArgs(append(args, "--app", os.Args[0], "--app-arg", release))
-	code = console.Code(console.Execute(t.Context(), root))
+	code = console.Code(console.Execute(t.Context(), root, append(args, "--app", os.Args[0], "--app-arg", release)))
 	return out.String(), code
 }

@@ -3,7 +3,6 @@ package operate
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -73,6 +72,9 @@ func (p *publication) run(command *cobra.Command, s *session, args []string) err
 }
 
 func (p *publication) messages(command *cobra.Command, eventType string, inline []string) ([]framework.RawMessage, error) {
+	if eventType == "" && !p.raw {
+		return nil, console.Usage.Errorf("TYPE is empty, which would poison the events in typed subscriptions; only --raw sends none")
+	}
 	input, err := p.read(command, inline)
 	if err != nil {
 		return nil, err
@@ -107,6 +109,6 @@ func (p *publication) read(command *cobra.Command, inline []string) ([]byte, err
 	case console.Interactive(command):
 		return nil, console.Usage.Errorf("give the body as an argument, with --file or through a pipe")
 	default:
-		return io.ReadAll(command.InOrStdin())
+		return console.Input(command)
 	}
 }

@@ -3,6 +3,7 @@ package operate
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestPublishSendsAllOrNothingAndEventsListsIt(t *testing.T) {
 	s.fails(console.Failed, "reserved", append(publish, "{}", "--header", "x-death=1")...)
 	s.fails(console.Failed, "over a limit", append(publish, `{} "`+strings.Repeat("x", 8<<20)+`"`)...)
 	s.fails(console.NotFound, "--file", append(publish, "--file", s.database+".json")...)
+	s.fails(console.Usage, "TYPE is empty", "publish", "orders", "", "{}")
 	require.Empty(t, s.ok("events"))
 
 	var input strings.Builder
@@ -96,4 +98,37 @@ func TestAnInterruptedCommandSaysSo(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.Equal(t, console.Interrupted, execute(ctx, "", "poison", "list", "--database", s.database).code)
+}
+
+// stalled is an input that ends a context when it is read, and then has nothing until the test ends.
+type stalled struct {
+	interrupt func()
+	test      context.Context
+}
+
+func (s stalled) Read([]byte) (int, error) {
+	s.interrupt()
+	<-s.test.Done()
+	return 0, io.EOF
+}
+
+func TestPublishIsInterruptedWhileItWaitsForInput(t *testing.T) {
+	t.Parallel()
+	s := embedded(t)
+	s.start(new(mailer).module("email"))()
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan result, 1)
+	go func() {
+		ended <- executeWith(ctx, stalled{cancel, t.Context()}, "publish", "orders", "order.paid", "--database", s.database)
+	}()
+	eventually(t, func(c *assert.CollectT) { assert.Len(c, ended, 1) })
+	assert.Equal(t, console.Interrupted, (<-ended).code)
+}
+
+func TestAMistakeBeforeTheJSONFlagIsReportedAsJSON(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"poison", "list", "--bogus", "--json"}, {"poisn", "--json"}} {
+		r := execute(t.Context(), "", args...)
+		assert.Equal(t, console.Usage, lines[struct{ Code console.Code }](t, r.err)[0].Code)
+	}
 }

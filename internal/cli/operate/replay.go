@@ -35,6 +35,7 @@ func replayCommand() *cobra.Command {
 	command.MarkFlagsOneRequired("since", "rebuild")
 	command.MarkFlagsMutuallyExclusive("since", "rebuild")
 	command.MarkFlagsMutuallyExclusive("before", "rebuild")
+	command.MarkFlagsMutuallyExclusive("since", "no-wait")
 	console.Asks(command)
 	return connected(command, stored, func(s *session, args []string) error {
 		status, err := s.Status(command.Context(), args[0])

@@ -24,7 +24,13 @@ Producers may go on. If the command is cut short, run it again.`,
 	console.Asks(command)
 	return connected(command, stored, func(s *session, args []string) error {
 		queue, name, renamed := args[0], args[1], ""
-		err := console.Confirm(command, fmt.Sprintf("This renames %s to %s, and builds with the old name will no longer start.", queue, name))
+		var err error
+		if !console.Agreed(command) { // so that nobody is asked about a typo
+			_, err = s.Status(command.Context(), queue)
+		}
+		if err == nil {
+			err = console.Confirm(command, fmt.Sprintf("This renames %s to %s, and builds with the old name will no longer start.", queue, name))
+		}
 		if err == nil {
 			err = console.Track(command, "records and messages moved", func(ctx context.Context) (err error) {
 				renamed, err = s.Rename(ctx, queue, name)

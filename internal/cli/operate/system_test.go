@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -136,14 +137,17 @@ type result struct {
 }
 
 func execute(ctx context.Context, input string, args ...string) result {
+	return executeWith(ctx, strings.NewReader(input), args...)
+}
+
+func executeWith(ctx context.Context, input io.Reader, args ...string) result {
 	var out, errs bytes.Buffer
 	root := &cobra.Command{Use: "millrace"}
 	root.AddCommand(Commands()...)
-	root.SetArgs(args)
-	root.SetIn(strings.NewReader(input))
+	root.SetIn(input)
 	root.SetOut(&out)
 	root.SetErr(&errs)
-	code := console.Execute(ctx, root)
+	code := console.Execute(ctx, root, args)
 	return result{console.Code(code), out.String(), errs.String()}
 }
 

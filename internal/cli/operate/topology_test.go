@@ -2,12 +2,16 @@ package operate
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace/millrace/internal/catalog"
+	"github.com/millrace/millrace/internal/cli/console"
+	"github.com/millrace/millrace/internal/testenv"
 )
 
 // appFlags name the test program as an app with one subscription.
@@ -33,4 +37,22 @@ func TestTopologyIsShownAndApplied(t *testing.T) {
 	s.ok("publish", "orders", "order.paid", `{"order":"early"}`)
 	s.start(m.module("email"))
 	m.await(t, "early")
+
+	closed, err := testenv.FreeAddr()
+	require.NoError(t, err)
+	t.Setenv("AMQP_URL", "amqp://"+closed)
+	r := execute(t.Context(), "", append([]string{"topology", "apply"}, appFlags(t, "email")...)...)
+	assert.Equal(t, console.Unavailable, r.code, r.err)
+}
+
+func TestAnAppInAnotherFolderGetsTheStoreThatTheOtherCommandsUse(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.CopyFS("app", fstest.MapFS{
+		"go.mod":  {Data: []byte("module app\n")},
+		"main.go": {Data: []byte(`package main; import "os"; func main() { println(os.Getenv("DATABASE_URL")); os.Exit(1) }`)},
+	}))
+	t.Setenv("DATABASE_URL", "shop.db")
+	want, err := filepath.Abs("shop.db")
+	require.NoError(t, err)
+	assert.Contains(t, execute(t.Context(), "", "topology", "apply", "--app", "app").err, want)
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,7 +61,7 @@ func (a App) ask(ctx context.Context, apply bool) (described catalog.App, err er
 	}
 
 	file := filepath.Join(scratch, "catalog.json")
-	env := append(os.Environ(), catalog.EnvFile+"="+file, catalog.EnvApply+"=")
+	env := append(environment(), catalog.EnvFile+"="+file, catalog.EnvApply+"=")
 	if apply { // whose migrations take what time they need
 		env = append(env, catalog.EnvApply+"=1")
 	} else {
@@ -71,15 +72,29 @@ func (a App) ask(ctx context.Context, apply bool) (described catalog.App, err er
 	run := exec.CommandContext(ctx, program, args...)
 	run.Dir, run.Env, run.WaitDelay = dir, env, time.Second
 	output, err := run.CombinedOutput()
-	if err != nil && ctx.Err() == nil {
+	text, unanswered := os.ReadFile(file)
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return described, ctx.Err()
+	case string(text) == catalog.Outage:
+		return described, console.Unavailable.Errorf("the app cannot reach its store or broker:\n%s", bytes.TrimSpace(output))
+	case err != nil && ctx.Err() == nil:
 		return described, fmt.Errorf("the app failed (%w):\n%s", err, bytes.TrimSpace(output))
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
+	case unanswered != nil:
 		return described, errors.New("the app did not call framework.Run; if it needs arguments for that, pass --app-arg, " +
 			"or write them in a comment of its main package, as in " + directive + "serve")
 	}
 	return described, json.Unmarshal(text, &described)
+}
+
+// environment names a SQLite file by its whole path, since the app may run in another folder.
+func environment() []string {
+	if location := os.Getenv("DATABASE_URL"); location != "" && !strings.ContainsAny(location, ":=") {
+		if path, err := filepath.Abs(location); err == nil {
+			return append(os.Environ(), "DATABASE_URL="+path)
+		}
+	}
+	return os.Environ()
 }
 
 // program returns what to run and where. It builds a main package into scratch.
