@@ -251,3 +251,12 @@ func TestARunningRelayLearnsATopicsNewShape(t *testing.T) {
 		assert.Contains(c, seen.all(), "paid new")
 	})
 }
+
+func TestAnExistingQueueOfARoutedTopicGetsEverythingWithoutABroker(t *testing.T) {
+	t.Parallel()
+	alerts := framework.Direct("alerts", Alert{})
+	var seen journal
+	embeddedSystem(t).start(t, framework.Subscribe(alerts, "pager", framework.OnFunc(seen.alert),
+		framework.UseQueue(framework.Queue{Name: "theirs", Existing: true}))).send(alerts, Alert{"error"})
+	assert.Equal(t, []string{"error"}, seen.await(t, 1))
+}

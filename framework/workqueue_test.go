@@ -186,7 +186,7 @@ func TestPullFailsAtOnceWithoutItsBroker(t *testing.T) {
 	assert.ErrorIs(t, err, framework.ErrUnavailable)
 }
 
-func TestAFullQueueRepeatsNothing(t *testing.T) {
+func TestAFullQueueRepeatsNothingAndHoldsUpOnlyItsTopic(t *testing.T) {
 	t.Parallel()
 	s := rabbitSystem(t)
 	emails := emailsFor("worker").WithQueue(framework.Queue{Classic: true, Arguments: map[string]any{"x-max-length": 5, "x-overflow": "reject-publish"}})
@@ -197,11 +197,46 @@ func TestAFullQueueRepeatsNothing(t *testing.T) {
 		return errors.Join(a.publisher.Publish(ctx, emails, jobs...), a.publisher.Publish(ctx, orders, Paid{Order: "beside"}))
 	}))
 	eventually(t, func(c *assert.CollectT) { assert.Contains(c, a.log.String(), "a queue may be full") })
+	a.publish(Paid{Order: "later"})
+	others.await(t, 2)
+	relay, err := a.operator.Relay(t.Context())
+	require.NoError(t, err)
+	require.Positive(t, relay.Backlog)
 
 	s.beside(t).start(t, framework.Subscribe(emails, "sender", framework.Concurrency(1), framework.OnFunc(done.paid)))
 	require.ElementsMatch(t, want, done.await(t, len(want)))
 	a.awaitQuiet("orders.mail")
-	assert.Equal(t, []string{"paid beside"}, others.await(t, 1))
+	assert.Equal(t, []string{"paid beside", "paid later"}, others.all())
+}
+
+func TestATopicWhoseQueueIsMissingWaitsAloneThroughARestart(t *testing.T) {
+	t.Parallel()
+	s := rabbitSystem(t)
+	client, emails := s.client(t), emailsFor("worker").WithQueue(framework.Queue{Existing: true})
+	declare := func() {
+		_, err := client.QueueDeclare("emails", true, false, false, false, nil)
+		require.NoError(t, err)
+	}
+	declare()
+	var done, others journal
+	mail := framework.Subscribe(orders, "mail", framework.OnFunc(others.paid))
+	a := s.start(t, framework.Produces(emails), mail)
+	_, err := client.QueueDelete("emails", false, false, false)
+	require.NoError(t, err)
+	for i := range 2 {
+		a.send(emails, Paid{Order: strconv.Itoa(i)})
+		a.publish(Paid{Order: strconv.Itoa(i)})
+		others.await(t, i+1)
+	}
+	a.stop()
+
+	a = s.start(t, mail)
+	a.publish(Paid{Order: "2"})
+	assert.Equal(t, []string{"paid 0", "paid 1", "paid 2"}, others.await(t, 3))
+	declare()
+	s.beside(t).start(t, framework.Subscribe(emails, "sender", framework.Concurrency(1), framework.OnFunc(done.paid)))
+	a.awaitSent()
+	assert.Equal(t, []string{"paid 0", "paid 1"}, done.await(t, 2))
 }
 
 func TestAChangeOfTransportNeitherLosesNorRepeatsJobs(t *testing.T) {

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -13,6 +14,12 @@ type Admission struct {
 	Held bool
 	// Deaths is the figure last given to [Inbox.SetDeaths].
 	Deaths int
+}
+
+// SortsByTime reports whether an id looks like those that Millrace makes: UUIDs of version
+// 7, which start with a zero for five centuries to come.
+func SortsByTime(id string) bool {
+	return len(id) == 36 && id[0] == '0' && id[14] == '7' && strings.Trim(id, "0123456789abcdef-") == ""
 }
 
 // Inbox is the record of what one subscription has handled.
@@ -27,6 +34,9 @@ type Inbox interface {
 	// HandleParked is Handle for the head of a held line. The same transaction
 	// takes m out of its line and makes the next message due.
 	HandleParked(ctx context.Context, m Message, fn TxFunc) (Admission, error)
+
+	// Newest returns a text that is no less than any id in the inbox which [SortsByTime].
+	Newest(ctx context.Context) (string, error)
 
 	// SetDeaths records how many processes will have died running a message if
 	// this one does. Zero forgets the message.

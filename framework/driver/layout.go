@@ -79,8 +79,12 @@ type Layout struct {
 	Prefetch int `json:"prefetch,omitempty"`
 }
 
-// Routes reports whether a message with a routing key belongs in the queue.
+// Routes reports whether a message with a routing key belongs in the queue. For
+// one that is Existing, whose bindings only its owner knows, any does.
 func (l Layout) Routes(key string) bool {
+	if l.Queue.Existing {
+		return true
+	}
 	switch l.Topic.Kind {
 	case Direct:
 		return slices.Contains(l.Bindings, key)

@@ -20,6 +20,7 @@ func inboxChecks() []check {
 		{"RivalsHaveOneEffect", rivalHandlers},
 		{"HeldLineIsTurnedAway", heldLine},
 		{"HandleParkedAdvancesTheLine", handleParked},
+		{"NewestIsPastEveryIDThatSortsByTime", newest},
 		{"Deaths", deaths},
 		{"PruneForgetsOnlyOlderMarks", prune},
 		{"ClearForgetsOneSubscription", clearInbox},
@@ -45,6 +46,16 @@ func markAndEffect(t *testing.T, module fx.Option) {
 	}
 	assert.Zero(t, got(s.Inbox("orders.sales").Handle(ctx, a, note(5))).must(t))
 	s.requireNotes(t, 3, 5)
+}
+
+func newest(t *testing.T, module fx.Option) {
+	const older, newer = "01900000-0000-7000-8000-00000000000a", "01a00000-0000-7000-8000-000000000001"
+	inbox := openStore(t, module).Inbox(queue)
+	assert.Less(t, got(inbox.Newest(t.Context())).must(t), older)
+	for _, id := range []string{newer, older, "another sender's"} {
+		got(inbox.Handle(t.Context(), event(id, ""), nil)).must(t)
+	}
+	assert.GreaterOrEqual(t, got(inbox.Newest(t.Context())).must(t), newer)
 }
 
 func rivalHandlers(t *testing.T, module fx.Option) {

@@ -34,7 +34,7 @@ func (c *Consumer) deduplicate(next message.HandlerFunc) message.HandlerFunc {
 		remembered := transactional || c.Subscription.Ordered
 		// A transactional handler's own commit asks the inbox. Asking beforehand
 		// matters only if something else runs first.
-		if a.suspect || remembered && (!transactional || len(c.Middleware) > 0 || c.Limiter != nil) {
+		if a.suspect || remembered && (!transactional || len(c.Middleware) > 0 || c.Limiter != nil) && !a.isNew() {
 			if err := c.admit(ctx, a); err != nil {
 				return nil, err
 			}
@@ -58,10 +58,17 @@ func (c *Consumer) deduplicate(next message.HandlerFunc) message.HandlerFunc {
 		// The handler has had its effect, so only the mark is tried again, also when a
 		// stop has run out of time.
 		return nil, failure.Outage(again.Until(a.shift.ctx, c.log, "mark a message as handled", func() error {
-			_, err := c.commit(context.WithoutCancel(ctx), a, nil)
+			admission, err := c.commit(context.WithoutCancel(ctx), a, nil)
+			if admission.Held { // by a replica that had not yet noticed the loss of its lock
+				a.shift.novelty.hold(0)
+			}
 			return err
 		}))
 	}
+}
+
+func (a *attempt) isNew() bool {
+	return !a.parked() && !a.redriven && a.shift.novelty.isNew(a.Message.ID)
 }
 
 func (c *Consumer) admit(ctx context.Context, a *attempt) (err error) {

@@ -128,6 +128,7 @@ func (s *shift) startParked(_ context.Context, slot driver.Slot) error {
 // finish ends an attempt, and lets the next message of its key through.
 func (a *attempt) finish() {
 	a.shift.tally.count(a.outcome)
+	a.shift.novelty.pass(a.Message.ID)
 	switch {
 	case a.outcome == postponed:
 		a.pass.Return()

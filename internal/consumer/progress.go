@@ -41,6 +41,7 @@ func (s *shift) reportProgress() {
 		if s.down.Load() != nil {
 			continue
 		}
+		s.novelty.recheck(s.ctx, s.inbox, s.holds)
 		through := s.through()
 		s.progress.Store(&through)
 		lags := time.Since(through) > progressEvery

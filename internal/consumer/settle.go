@@ -65,6 +65,8 @@ func (a *attempt) result() breaker.Result {
 // record makes an outcome durable, however long the store or the broker takes.
 func (a *attempt) record(result outcome, what string, write func(context.Context) error) {
 	a.outcome = postponed
+	a.shift.novelty.hold(1)
+	defer a.shift.novelty.hold(-1)
 	if a.shift.persist(what, write) {
 		a.outcome = result
 		if result == poisoned {

@@ -24,6 +24,7 @@ type shift struct {
 	// Only an ordered subscription has a feed, and runs its pumps.
 	feed             *feed.Feed
 	retries, burials pump.Pump
+	novelty          novelty
 	// rebuildFrom names the logs to read, once a rebuild has ended the shift.
 	rebuildFrom []string
 }
@@ -85,6 +86,9 @@ func (s *shift) keepOrder() error {
 	progress, err := feed.Load(s.ctx, s.env.Store, s.Subscription)
 	if err == nil && progress.Fresh && !progress.RebuiltAt.IsZero() {
 		err = s.dropStalePoison(s.ctx, progress)
+	}
+	if err == nil {
+		err = s.novelty.load(s.ctx, s.inbox, s.holds)
 	}
 	if err != nil {
 		return err

@@ -99,6 +99,7 @@ func (c *Consumer) runFollower(ctx context.Context, tx driver.Tx, attempt *handl
 
 func (a *attempt) undoFollowers() {
 	for _, f := range a.followers {
+		a.shift.novelty.pass(f.delivery.Message.ID) // a commit that seems to fail may have been made
 		f.span.Undo()
 	}
 	a.followers = nil
@@ -109,6 +110,7 @@ func (a *attempt) undoFollowers() {
 func (a *attempt) finishFollowers() {
 	s := a.shift
 	for _, f := range a.followers {
+		s.novelty.pass(f.delivery.Message.ID)
 		if f.span.End(f.ctx, string(f.outcome), nil); s.env.Observe != nil {
 			s.env.Observe(f.ctx, string(f.outcome), nil)
 		}

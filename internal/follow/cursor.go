@@ -19,6 +19,8 @@ const (
 const (
 	// RelayCursor is how far the log has been sent to the broker.
 	RelayCursor = "relay"
+	// LanePrefix, before a topic's name, takes the place of RelayCursor for that topic.
+	LanePrefix = "relay/"
 	// QueuePrefix, before a queue's name, is how far the embedded transport has
 	// had its events acknowledged.
 	QueuePrefix = "queue/"

@@ -24,7 +24,8 @@ type introduction struct {
 }
 
 // refresh makes sure that the broker knows the topics of some messages as the store does.
-func (known introductions) refresh(ctx context.Context, r *Relay, messages []driver.Message) error {
+// With an error it returns the topic that it failed on.
+func (known introductions) refresh(ctx context.Context, r *Relay, messages []driver.Message) (string, error) {
 	now := time.Now()
 	for i := range messages {
 		name := messages[i].Topic
@@ -42,11 +43,11 @@ func (known introductions) refresh(ctx context.Context, r *Relay, messages []dri
 			err = errors.Join(err, r.Broker.DeclareTopic(ctx, saved.Topic))
 		}
 		if err != nil {
-			return err
+			return name, err
 		}
 		known[name] = introduction{saved.record.Revision, now, topic.done}
 	}
-	return nil
+	return "", nil
 }
 
 func (known introductions) isDone(m driver.Message) bool {

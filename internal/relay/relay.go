@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
@@ -71,41 +70,10 @@ func (r *Relay) serveHistory(ctx context.Context) error {
 	}
 }
 
-func (r *Relay) relay(ctx context.Context) error {
-	start, err := r.Start(ctx)
-	if err != nil {
-		return err
-	}
-	lingering, cancel := again.Linger(ctx, follow.Grace)
-	defer cancel()
-
-	var sent atomic.Int64
-	sent.Store(start)
-	placer, known := follow.Placer{Log: r.Store}, introductions{}
-	halfSent := false // a page, which a last catch-up would send from its start
-	follower := follow.Follower{Log: r.Store, Position: start, Visit: func(page driver.Page) error {
-		messages, err := placer.Messages(lingering, page)
-		if err == nil {
-			err = r.insist(ctx, lingering, known, messages, &sent)
-			halfSent = err != nil
-		}
-		if err == nil {
-			sent.Store(page.Through)
-		}
-		return err
-	}}
-
-	saving, stopSaving := context.WithCancel(context.WithoutCancel(ctx))
-	keeper, following := errgroup.WithContext(ctx)
-	keeper.Go(func() error { return follow.KeepCursor(saving, r.Store, follow.RelayCursor, start, sent.Load) })
-	if err = follower.Follow(following); err == nil && !halfSent {
-		err = follower.CatchUp(lingering)
-	}
-	stopSaving()
-	return errors.Join(err, keeper.Wait())
-}
-
 func (r *Relay) send(ctx context.Context, messages []driver.Message) error {
+	if len(messages) == 0 {
+		return nil
+	}
 	end := r.Telemetry.Relay(ctx, messages)
 	unroutable, err := r.Broker.Publish(ctx, messages...)
 	end(err)
@@ -119,17 +87,28 @@ func (r *Relay) send(ctx context.Context, messages []driver.Message) error {
 	return nil
 }
 
-// Backlog returns the number of events past the relay's saved position, and the
+// Backlog returns the number of events past the relay's saved positions, and the
 // age of the oldest.
 func (r *Relay) Backlog(ctx context.Context) (events int64, age time.Duration, err error) {
-	position, err := r.Start(ctx)
-	if err != nil {
+	start, errStart := r.Start(ctx)
+	cursors, errCursors := r.Store.Cursors(ctx)
+	if err := errors.Join(errStart, errCursors); err != nil {
 		return 0, 0, err
 	}
-	page, err := r.Store.Read(ctx, "", position)
-	if err != nil || len(page.Entries) == 0 {
-		return 0, 0, err
+	add := func(topic string, position int64) error {
+		page, err := r.Store.Read(ctx, topic, position)
+		if err != nil || len(page.Entries) == 0 {
+			return err
+		}
+		count, err := r.Store.Count(ctx, topic, position)
+		events, age = events+count, max(age, time.Since(page.Entries[0].Message.Time))
+		return err
 	}
-	events, err = r.Store.Count(ctx, "", position)
-	return events, time.Since(page.Entries[0].Message.Time), err
+	err = add("", start)
+	for name, position := range cursors {
+		if topic, apart := strings.CutPrefix(name, follow.LanePrefix); apart && err == nil {
+			err = add(topic, position)
+		}
+	}
+	return events, age, err
 }

@@ -92,6 +92,11 @@ func admitThen(admit func(context.Context, driver.Tx) (bool, error), fn driver.T
 	}
 }
 
+func (in inbox) Newest(ctx context.Context) (id string, err error) {
+	err = in.one(ctx, `SELECT id FROM millrace_inbox WHERE queue = $1 AND id < '1' ORDER BY id DESC LIMIT 1`, []any{in.queue}, &id)
+	return id, err
+}
+
 func (in inbox) SetDeaths(ctx context.Context, id string, deaths int) error {
 	if deaths == 0 {
 		return in.exec(ctx, `DELETE FROM millrace_deaths WHERE queue = $1 AND id = $2`, in.queue, toRef(id))

@@ -66,7 +66,10 @@ func (t *transport) cursor(ctx context.Context, sub driver.Subscription) (int64,
 	if err != nil {
 		return 0, err
 	}
-	relayed := cursors[follow.RelayCursor]
+	relayed, apart := cursors[follow.LanePrefix+sub.Topic]
+	if !apart {
+		relayed = cursors[follow.RelayCursor]
+	}
 	position, err := t.store.StartCursor(ctx, name, relayed)
 	if err != nil || position >= relayed {
 		return position, err
