@@ -38,6 +38,7 @@ type engine struct {
 	metrics   metric.MeterProvider
 	telemetry *telemetry.Telemetry
 	passive   bool
+	pulling   bool
 	rig       *rig.Rig // empty outside a test
 
 	wiring        site // the declaration that fx is finding a dependency for

@@ -159,6 +159,8 @@ type interests struct {
 	All   bool     `json:"all,omitempty"`
 	// Process names the process that the subscription belongs to, if any.
 	Process string `json:"process,omitempty"`
+	// Pulled means that it was last run by [Pull].
+	Pulled bool `json:"pulled,omitempty"`
 }
 
 const interestsKind = "interests"
@@ -174,7 +176,7 @@ func (e *engine) interests(ctx context.Context, queue string) (wanted interests,
 
 func (s *subscription) saveInterests(ctx context.Context) error {
 	records, queue := s.engine.store.Records(interestsKind), s.Subscription.Queue()
-	body, _ := json.Marshal(interests{slices.Sorted(maps.Keys(s.Handlers)), s.Fallback != nil, s.process}) // strings always encode
+	body, _ := json.Marshal(interests{slices.Sorted(maps.Keys(s.Handlers)), s.Fallback != nil, s.process, s.engine.pulling}) // strings always encode
 	record, err := records.Get(ctx, queue)
 	if err != nil || string(record.Body) == string(body) {
 		return err

@@ -24,6 +24,8 @@ type naming struct {
 	Formerly []string `json:"formerly,omitempty"`
 	// Unfinished is the operation that must be run again, as the command's arguments.
 	Unfinished string `json:"unfinished,omitempty"`
+	// Projected means that a projection of this name has been removed, and has left its tables filled.
+	Projected bool `json:"projected,omitempty"`
 }
 
 // removal starts the Unfinished of a subscription that is being removed.
@@ -40,15 +42,6 @@ func (n naming) refusal() error {
 		return fmt.Errorf("it has been renamed to %s; run a build that has the new name", n.To)
 	}
 	return nil
-}
-
-// checkName fails if the subscription's name has been given up.
-func (s *subscription) checkName(ctx context.Context) error {
-	n, err := loadRecord[naming](ctx, s.engine.store, namingKind, s.Subscription.Queue())
-	if err != nil {
-		return err
-	}
-	return n.refusal()
 }
 
 // loadRecord returns the zero T for a record that does not exist.

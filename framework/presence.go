@@ -21,6 +21,8 @@ const (
 	seenEvery    = 5 * time.Minute
 	// orphanAfter is how long a subscription may go without a process.
 	orphanAfter = time.Hour
+	// pulledOrphanAfter is that for one that is pulled, which a monthly job may do.
+	pulledOrphanAfter = 32 * 24 * time.Hour
 )
 
 // presence says who last ran a subscription. It is stored as JSON, so fields are only ever added.
@@ -36,15 +38,18 @@ type presence struct {
 func presenceLock(queue string) string { return presenceKind + "/" + queue }
 
 // orphaned returns why nobody seems to run a subscription any more, or "".
-func (p presence) orphaned(r driver.Registration) string {
-	idle := min(time.Since(p.Seen), time.Since(r.Through))
-	switch {
-	case p.LeftOut:
-		return p.App + " has since started without it"
-	case idle > orphanAfter:
-		return fmt.Sprintf("no process has run it for %s", idle.Round(time.Minute))
+func (e *engine) orphaned(ctx context.Context, r driver.Registration, last presence) (string, error) {
+	if last.LeftOut {
+		return last.App + " has since started without it", nil
 	}
-	return ""
+	idle := min(time.Since(last.Seen), time.Since(r.Through))
+	if idle <= orphanAfter {
+		return "", nil
+	}
+	if wanted, err := e.interests(ctx, r.Subscription.Queue()); err != nil || wanted.Pulled && idle <= pulledOrphanAfter {
+		return "", err
+	}
+	return fmt.Sprintf("no process has run it for %s", idle.Round(time.Minute)), nil
 }
 
 // runSubscriptions runs them until the drain, and with a store makes that known there.
@@ -127,9 +132,13 @@ func (e *engine) reportOrphans(ctx context.Context, here presence) error {
 				return saveRecord(ctx, e.store, presenceKind, queue, last)
 			})
 		}
+		var why string
 		if errors.Is(err, partition.ErrRunning) {
 			err = nil
-		} else if last.orphaned(r) != "" {
+		} else if err == nil {
+			why, err = e.orphaned(ctx, r, last)
+		}
+		if why != "" {
 			orphans = append(orphans, queue)
 		}
 	}
@@ -147,8 +156,9 @@ func (o *Operator) addOrphaned(ctx context.Context, r driver.Registration, statu
 	}
 	n, errNaming := loadRecord[naming](ctx, store, namingKind, queue)
 	last, errPresence := loadRecord[presence](ctx, store, presenceKind, queue)
-	if status.App, status.Orphaned = last.App, last.orphaned(r); n.refusal() != nil {
+	why, err := o.engine.orphaned(ctx, r, last)
+	if status.App, status.Orphaned = last.App, why; n.refusal() != nil {
 		status.Orphaned = n.refusal().Error()
 	}
-	return errors.Join(errNaming, errPresence)
+	return errors.Join(errNaming, errPresence, err)
 }

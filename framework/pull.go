@@ -38,6 +38,7 @@ func Pull(ctx context.Context, name string, options ...fx.Option) (pulled Pulled
 		return pulled, err
 	}
 	e, quotas := app.engine, map[*consumer.Consumer]int64{}
+	e.pulling = true
 	err = app.start(ctx, func(ctx context.Context) error {
 		if !e.declared.Load() { // once more, for the cause
 			if err := e.setUp(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 
 // Remove deletes a subscription that no process runs: its queue, its poison queue and all
 // that the store has of it. A queue that is Existing stays, and so does a process's state.
+// A projection's tables stay too, and are rebuilt if a projection takes the name again.
 // Without a store nothing says who owns a queue, so it takes only the usual one on a fanout.
 //
 // It first gives agree the number of messages that this drops, and an error from agree leaves
@@ -43,7 +44,11 @@ func (o *Operator) removeStored(ctx context.Context, queue string, agree func(in
 		}
 		return o.moveStored(ctx, r, nil, func(ctx context.Context) (err error) {
 			for _, name := range append(n.Formerly, queue) {
-				err = errors.Join(err, o.engine.store.Records(namingKind).Remove(ctx, name))
+				if r.Projection {
+					err = errors.Join(err, saveRecord(ctx, o.engine.store, namingKind, name, naming{Projected: true}))
+				} else {
+					err = errors.Join(err, o.engine.store.Records(namingKind).Remove(ctx, name))
+				}
 			}
 			return err
 		})

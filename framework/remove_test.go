@@ -3,8 +3,10 @@ package framework_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -95,4 +97,37 @@ func TestOnlyASubscriptionThatWasLeftOutIsOrphaned(t *testing.T) {
 		UPDATE millrace_subscriptions SET through = through - 7200e6`)
 	require.NoError(t, err)
 	watcher.await("ledger.audit", func(s framework.Status) bool { return s.Orphaned == "no process has run it for 2h0m0s" })
+}
+
+func TestAProjectionThatIsRemovedAndAddedAgainCountsNothingTwice(t *testing.T) {
+	t.Parallel()
+	s, books := embeddedSystem(t), &clerk{}
+	old := s.start(t, books.projection("sales"))
+	old.publish(Paid{Order: "a"})
+	books.await(t, map[string][]int{"a": {0}})
+	old.stop()
+	require.NoError(t, s.start(t, framework.Passive()).operator.Remove(t.Context(), "orders.sales", func(int64) error { return nil }))
+
+	next := s.start(t, books.projection("sales"))
+	next.publish(Paid{Order: "a", N: 1})
+	next.await("orders.sales", func(s framework.Status) bool { return !s.CatchingUp && s.Backlog == 0 })
+	books.await(t, map[string][]int{"a": {0, 1}})
+}
+
+func TestASubscriptionThatIsPulledIsNoOrphanBetweenItsRuns(t *testing.T) {
+	t.Parallel()
+	s := embeddedSystem(t)
+	_, err := framework.Pull(t.Context(), "nightly", s.options(), new(clerk).as("report"))
+	require.NoError(t, err)
+	watcher := s.start(t, framework.Passive())
+	orphanedAfter := func(idle time.Duration) string {
+		_, err := watcher.db.ExecContext(t.Context(), fmt.Sprint(`DELETE FROM millrace_records WHERE kind = 'presence';
+			UPDATE millrace_subscriptions SET through = `, time.Now().Add(-idle).UnixMicro()))
+		require.NoError(t, err)
+		status, err := watcher.operator.Status(t.Context(), "orders.report")
+		require.NoError(t, err)
+		return status.Orphaned
+	}
+	assert.Empty(t, orphanedAfter(31*24*time.Hour))
+	assert.Contains(t, orphanedAfter(33*24*time.Hour), "no process has run it")
 }

@@ -315,6 +315,11 @@ func TestRenameCanBeTakenBack(t *testing.T) {
 	})
 }
 
+func (c *clerk) projection(name string) fx.Option {
+	return fx.Options(fx.Supply(c), framework.Produces(orders), framework.Subscribe(orders, name, framework.Projection((*clerk).forget),
+		framework.OnTxFunc(func(ctx context.Context, _ framework.Tx, e Paid) error { return c.note(ctx, e) })))
+}
+
 func (c *clerk) forget(context.Context, framework.Tx) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -325,11 +330,7 @@ func (c *clerk) forget(context.Context, framework.Tx) error {
 func TestRenameOfAProjectionIsFinishedOnABrokerThatComesBackEmpty(t *testing.T) {
 	t.Parallel()
 	s, books := rabbitSystem(t), &clerk{}
-	as := func(name string) fx.Option {
-		return fx.Options(fx.Supply(books), framework.Produces(orders), framework.Subscribe(orders, name, framework.Projection((*clerk).forget),
-			framework.OnTxFunc(func(ctx context.Context, _ framework.Tx, e Paid) error { return books.note(ctx, e) })))
-	}
-	old := s.start(t, as("sales"))
+	old := s.start(t, books.projection("sales"))
 	old.publish(Paid{Order: "a"})
 	books.await(t, map[string][]int{"a": {0}})
 	old.stop()
@@ -346,6 +347,6 @@ func TestRenameOfAProjectionIsFinishedOnABrokerThatComesBackEmpty(t *testing.T) 
 	s.amqp = rabbitSystem(t).amqp
 	_, err := s.start(t, framework.Passive()).operator.Rename(t.Context(), "orders.sales", "totals")
 	require.NoError(t, err)
-	s.start(t, as("totals")).publish(Paid{Order: "a", N: 2})
+	s.start(t, books.projection("totals")).publish(Paid{Order: "a", N: 2})
 	books.await(t, map[string][]int{"a": {0, 1, 2}})
 }

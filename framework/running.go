@@ -30,7 +30,8 @@ func registerLock(queue string) string { return "register/" + queue }
 func (s *subscription) register(ctx context.Context) error {
 	store, sub := s.engine.store, s.Subscription
 	return store.Exclusive(ctx, registerLock(sub.Queue()), func(ctx context.Context) error {
-		if err := s.checkName(ctx); err != nil {
+		n, err := loadRecord[naming](ctx, store, namingKind, sub.Queue())
+		if err := errors.Join(err, n.refusal()); err != nil {
 			return err
 		}
 		next := driver.Registration{Subscription: sub, Partitions: s.partitions, Projection: s.Reset != nil}
@@ -53,6 +54,9 @@ func (s *subscription) register(ctx context.Context) error {
 		}
 		return store.Transact(ctx, func(ctx context.Context, _ Tx) error {
 			err := store.Register(ctx, next)
+			if err == nil && !known && next.Projection && n.Projected {
+				err = store.Request(ctx, sub.Queue(), 1, 0)
+			}
 			for _, part := range sub.Split(s.partitions) {
 				if err == nil && sub.Ordered {
 					err = feed.Begin(ctx, store, part, s.fromBeginning)
