@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/inherit"
 )
@@ -112,12 +114,14 @@ func (r *renaming) run(ctx context.Context) error {
 	}
 	r.old.Unfinished = ""
 	err = r.moveStored(ctx, r.from, &r.to, func(ctx context.Context) error { return errors.Join(r.register(ctx), r.save(ctx, formerly)) })
-	for _, queue := range r.engine.queues(r.to, r.from.Partitions) {
-		if err == nil && r.engine.broker != nil {
-			err = r.engine.inheriting().Tidy(ctx, queue)
-		}
+	if err != nil || r.engine.broker == nil {
+		return err
 	}
-	return err
+	var tidying errgroup.Group // each waits a moment to be sure that a queue is empty
+	for _, queue := range r.engine.queues(r.to, r.from.Partitions) {
+		tidying.Go(func() error { return r.engine.inheriting().Tidy(ctx, queue) })
+	}
+	return tidying.Wait()
 }
 
 // save records both names, and at the end points the earlier ones to the new one.
