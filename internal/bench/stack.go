@@ -38,7 +38,10 @@ func (t *trial) postgresURL(ctx context.Context) (url string, err error) {
 			return "", err
 		}
 	}
-	return t.lab.postgres.NewDatabase(ctx)
+	if url, err = t.lab.postgres.NewDatabase(ctx); err == nil { // whose vacuuming would load later trials
+		t.cleanup(func() error { return t.lab.postgres.DropDatabase(context.Background(), url) })
+	}
+	return url, err
 }
 
 // stack is a store with a transport.

@@ -127,7 +127,10 @@ func (t *trial) vhost(ctx context.Context) (url string, err error) {
 			return "", err
 		}
 	}
-	return t.lab.broker.NewVHost(ctx)
+	if url, err = t.lab.broker.NewVHost(ctx); err == nil { // whose queues would load later trials
+		t.cleanup(func() error { return t.lab.broker.DeleteVHost(context.Background(), url) })
+	}
+	return url, err
 }
 
 func (t *trial) dial(url string) (*amqp.Connection, error) {

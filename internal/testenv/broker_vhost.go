@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"path"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -36,7 +37,9 @@ func (b *Broker) addVHost(ctx context.Context) (string, error) {
 	return name, nil
 }
 
-func (b *Broker) deleteVHost(ctx context.Context, name string) error {
+// DeleteVHost deletes the vhost at a URL, with its queues.
+func (b *Broker) DeleteVHost(ctx context.Context, vhostURL string) error {
+	name := path.Base(vhostURL)
 	b.site.forgetVHost(name)
 	if _, err := b.eval(ctx, fmt.Sprintf(`ok = rabbit_vhost:delete(<<%q>>, <<%q>>)`, name, BrokerUser)); err != nil {
 		return fmt.Errorf("delete vhost %s on %s: %w", name, b.node, err)

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -148,7 +150,7 @@ func (p *PostgresServer) Database(t testing.TB) string {
 	}
 	t.Cleanup(func() {
 		// Dropping only saves disk space, and the test may have killed the server.
-		_ = p.exec(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)")
+		_ = p.DropDatabase(context.Background(), p.databaseURL(name))
 	})
 	return p.databaseURL(name)
 }
@@ -195,4 +197,10 @@ func (p *PostgresServer) Close() error {
 		<-p.server.Exited()
 	}
 	return errors.Join(err, os.RemoveAll(p.dir))
+}
+
+// DropDatabase drops the database at a URL, whoever is connected to it.
+func (p *PostgresServer) DropDatabase(ctx context.Context, databaseURL string) error {
+	location, _, _ := strings.Cut(databaseURL, "?")
+	return p.exec(ctx, "DROP DATABASE "+path.Base(location)+" WITH (FORCE)")
 }

@@ -43,7 +43,7 @@ func (s *Shared) VHost(t testing.TB) string {
 	t.Cleanup(func() {
 		// Deleting only spares later tests the load of idle queues, so a
 		// failure is no reason to fail this one.
-		if err := b.deleteVHost(context.Background(), name); err != nil {
+		if err := b.DeleteVHost(context.Background(), b.vhostURL(name)); err != nil {
 			t.Log(err)
 		}
 	})
