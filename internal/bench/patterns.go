@@ -16,15 +16,20 @@ import (
 	"github.com/millrace/millrace/plugins/rabbitmq"
 )
 
-// The plain side of a pattern says what each message is, and acknowledges each by itself.
+// The plain side of a pattern acknowledges each message by itself. It sends the same
+// message as Millrace, and as a second peer one with its properties and no header.
 func patternWorkloads() []workload {
 	const key = "sale.made"
-	plain := func(w wiring) wiring {
-		w.ackEvery, w.dress = 1, described
+	plain := func(w wiring, dress func(*amqp.Publishing)) wiring {
+		w.ackEvery, w.dress = 1, dress
 		return w
 	}
 	pair := func(name, about string, ours func(context.Context, *trial) error, theirs wiring) workload {
-		return workload{"pattern-" + name, about, []side{{"millrace", 40_000, ours}, {"amqp091", 40_000, plain(theirs).run}}}
+		return workload{"pattern-" + name, about, []side{
+			{"millrace", 40_000, ours},
+			{"amqp091", 40_000, plain(theirs, asMillrace).run},
+			{"amqp091, no headers", 40_000, plain(theirs, described).run},
+		}}
 	}
 	one, jobs := subscriptions()[:1], wiring{key: "sales", queues: []string{"sales"}}
 	worker := jobs
@@ -42,7 +47,7 @@ func patternWorkloads() []workload {
 			millraceOn(salesTopic(), 1, subscriptions(), framework.Broadcast()),
 			wiring{kind: amqp.ExchangeFanout, queues: []string{"", ""}}),
 		{"pattern-pull", "a job connects, takes what waits in a quorum queue, and leaves", []side{
-			{"millrace", 40_000, pull(plain(jobs), millracePull)}, {"amqp091", 40_000, pull(plain(jobs), plain(worker).pull)},
+			{"millrace", 40_000, pull(plain(jobs, asMillrace), millracePull)}, {"amqp091", 40_000, pull(plain(jobs, asMillrace), plain(worker, nil).pull)},
 		}},
 		{"pattern-request", "64 callers and a server that has 64 requests in hand", []side{
 			{"millrace", 40_000, millraceRequests}, {"amqp091", 40_000, plainRequests},

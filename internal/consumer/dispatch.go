@@ -58,7 +58,8 @@ func (s *shift) routerMessage(a *attempt) *message.Message {
 	m := a.Message
 	a.Attempt = s.attempt(m, failure.RecordOf(m).Attempts+1)
 	a.handler, a.untyped, m = s.handlerFor(m.Type), m.Type == "", a.Message
-	ctx := context.WithValue(handling.With(s.handlers, &a.Attempt), attemptKey{}, a)
+	a.Engine = a
+	ctx := handling.With(s.handlers, &a.Attempt)
 	if len(s.Middleware) == 0 && s.Fallback == nil {
 		// No user code sees this message, so it needs no copies.
 		msg := &message.Message{UUID: m.ID, Payload: m.Body}

@@ -67,10 +67,10 @@ type attempt struct {
 	err       error
 }
 
-type attemptKey struct{}
-
-func attemptOf(ctx context.Context) *attempt {
-	a, _ := ctx.Value(attemptKey{}).(*attempt)
+func attemptOf(ctx context.Context) (a *attempt) {
+	if running := handling.From(ctx); running != nil {
+		a, _ = running.Engine.(*attempt)
+	}
 	return a
 }
 

@@ -133,7 +133,7 @@ func Read(m *driver.Message, name, value string) {
 		}
 	case Time:
 		if at, ok := parseTime(value); ok {
-			if m.Time = at; formatTime(at) == value {
+			if m.Time = at; string(at.AppendFormat(make([]byte, 0, 40), time.RFC3339Nano)) == value {
 				return
 			}
 		}

@@ -15,6 +15,8 @@ type Attempt struct {
 	Number       int // from 1
 	// Projection forbids the handler to emit events.
 	Projection bool
+	// Engine is what the consumer keeps about the attempt.
+	Engine any
 }
 
 type key struct{}

@@ -8,18 +8,22 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/millrace/millrace/framework/driver"
 	"github.com/millrace/millrace/internal/again"
 )
 
-// ackLinger is how long an acknowledgement waits for company. Each one that is
-// sent costs a quorum queue a replicated write, and one can stand for many.
-const ackLinger = 5 * time.Millisecond
+// ackLinger is how long an acknowledgement waits for company, for each message of the
+// prefetch: 25 ms in all as a rule, and less where a few unsent ones would keep the next
+// message away. Each one that is sent costs a quorum queue a replicated write, and one
+// can stand for many.
+const ackLinger = 50 * time.Microsecond
 
 // acker gathers the acknowledgements of one channel.
 type acker struct {
 	channel *amqp.Channel
 	// batch is the number that is sent without lingering.
 	batch      int
+	linger     time.Duration
 	some, full chan struct{}
 
 	mu      sync.Mutex
@@ -38,7 +42,7 @@ type rejection struct {
 
 func newAcker(channel *amqp.Channel, prefetch int) *acker {
 	return &acker{
-		channel: channel, batch: max(prefetch/4, 1), above: map[uint64]struct{}{},
+		channel: channel, batch: max(prefetch/4, 1), linger: time.Duration(min(prefetch, driver.Prefetch)) * ackLinger, above: map[uint64]struct{}{},
 		some: make(chan struct{}, 1), full: make(chan struct{}, 1),
 	}
 }
@@ -78,7 +82,7 @@ func (a *acker) run(stop context.Context) {
 		case <-a.some:
 		case <-stop.Done():
 		}
-		live = again.Sleep(stop, ackLinger, a.full)
+		live = again.Sleep(stop, a.linger, a.full)
 	}
 }
 
