@@ -45,7 +45,8 @@ func Bind(keys ...string) SubscribeOption {
 // the process's own and ends with its connection, so what is sent meanwhile is missed.
 //
 // It needs no store, and has no [OnTx]. By default it handles one event at a time, and
-// retries a failed one twice within a second before it poisons it.
+// retries a failed one twice within a second before it poisons it. That can be discarded,
+// but not redriven.
 func Broadcast() SubscribeOption {
 	return setting(caller(), true, "", func(s *subscription) { s.layout.Broadcast = true })
 }

@@ -73,8 +73,8 @@ func Remember(d time.Duration) SubscribeOption {
 	return setting(caller(), d > 0, "Remember needs a positive duration", func(s *subscription) { s.Remember = d })
 }
 
-// Unordered gives up order per key. Replicas then compete for the messages, and
-// the app needs no store. A handler from [On] runs at least once for each.
+// Unordered gives up order per key. On a broker, replicas then compete for the
+// messages, and the app needs no store. A handler from [On] runs at least once for each.
 func Unordered() SubscribeOption {
 	return setting(caller(), true, "", func(s *subscription) { s.Subscription.Ordered = false })
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // Transport checks the [driver.Transport] that the harness's module provides, and
-// as a [driver.Broker] too if it is one. If it is not, the module must also provide
-// the [driver.Store] whose log it reads.
+// as a [driver.Broker] and as [driver.Calls] too if it is those. If it is no broker, the
+// module must also provide the [driver.Store] whose log it reads.
 func Transport(t *testing.T, harness Harness) {
 	runChecks(t, harness, "Transport", []check{
 		{"CarriesMessagesIntact", transportIntact},
@@ -33,7 +33,12 @@ func Transport(t *testing.T, harness Harness) {
 		{"CancelledCalls", cancelledTransportCalls},
 	})
 	runChecks(t, harness, "Sift", siftChecks())
-	if _, ok := connect(t, harness(t)).Transport.(driver.Broker); ok {
+	runChecks(t, harness, "Layout", layoutChecks())
+	transport := connect(t, harness(t)).Transport
+	if _, ok := transport.(driver.Calls); ok {
+		runChecks(t, harness, "Calls", callChecks())
+	}
+	if _, ok := transport.(driver.Broker); ok {
 		runChecks(t, harness, "Broker", brokerChecks())
 	}
 }
