@@ -71,11 +71,13 @@ func (c *Consumer) follow(ctx context.Context, tx driver.Tx, a *attempt, began t
 		f := follower{job: j, outcome: handled}
 		f.ctx, f.span = c.env.Telemetry.Process(handling.With(telemetry.Detach(ctx), &attempt), c.Subscription, attempt.Message, 1)
 		admission, err := c.inbox.Handle(f.ctx, attempt.Message, nil)
-		if admission.Handled {
+		switch {
+		case err != nil:
+		case admission.Handled:
 			f.outcome = duplicate
-		} else if err == nil && admission.Held {
+		case admission.Held:
 			err = errHeld
-		} else if err == nil {
+		default:
 			err = c.runFollower(f.ctx, tx, &attempt)
 		}
 		if a.followers, suspects = append(a.followers, f), append(suspects, j); err != nil {

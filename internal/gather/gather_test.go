@@ -27,8 +27,8 @@ func TestCallsThatWaitShareTheNextRunUnlessTheyGiveUp(t *testing.T) {
 		for n := range 5 {
 			calls.Go(func() {
 				doubled, err := g.Do(t.Context(), n)
-				assert.NoError(t, err)
 				assert.Equal(t, 2*n, doubled)
+				assert.NoError(t, err)
 			})
 			synctest.Wait()
 		}
