@@ -39,7 +39,9 @@ type Config struct {
 	Nodes, Replicas int
 	// Partitions splits each ordered subscription, unless it is 1.
 	Partitions int
-	Break      roles.Sabotage
+	// Packed turns packing on for both topics.
+	Packed bool
+	Break  roles.Sabotage
 	// Patience bounds each wait: for a recovery, and for the run to settle.
 	Patience time.Duration
 	// Progress gets a line for each fault.
@@ -64,6 +66,8 @@ func (c Config) validate() error {
 		return errors.New("-nodes is 1, or at least 3 so that a majority outlives a kill")
 	case c.Nodes > 1 && c.Transport == Embedded:
 		return errors.New("-nodes needs -transport rabbitmq")
+	case c.Packed && c.Transport == Embedded:
+		return errors.New("-packed needs -transport rabbitmq")
 	case c.Replicas < 1 || c.Faults < 1 || c.Patience <= 0:
 		return errors.New("-replicas, -faults and -patience must be positive")
 	case c.Keys < 20:

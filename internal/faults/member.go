@@ -39,7 +39,7 @@ func (r *run) addMember(role string, replica int) error {
 		name: name,
 		spec: roles.Spec{
 			Role: role, Replica: replica, Replicas: r.Replicas,
-			Script: r.Script, Folder: r.folder, Addr: addr, Store: r.stores[role], Partitions: r.Partitions,
+			Script: r.Script, Folder: r.folder, Addr: addr, Store: r.stores[role], Partitions: r.Partitions, Packed: r.Packed,
 		},
 		client:  roles.Client{Addr: addr},
 		process: &testenv.Process{Path: program, LogFile: r.folder.Log(name)},

@@ -81,6 +81,9 @@ func (r *Report) String() string {
 	if r.Broker != "" {
 		fmt.Fprintf(w, " %s, nodes: %d", r.Broker, c.Nodes)
 	}
+	if c.Packed {
+		fmt.Fprint(w, ", packed")
+	}
 	if c.Break != "" {
 		fmt.Fprintf(w, ", broken on purpose: %s", c.Break)
 	}

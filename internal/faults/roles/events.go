@@ -54,6 +54,14 @@ func accounts() *framework.Topic {
 }
 func postings() *framework.Topic { return framework.Fanout("postings", posted{}) }
 
+// sent returns a topic as the run sends it.
+func (s Spec) sent(topic *framework.Topic) *framework.Topic {
+	if s.Packed {
+		return topic.Packed()
+	}
+	return topic
+}
+
 // Queue returns the name of a subscription's queue.
 func Queue(subscription string) string { return Queues(subscription, 1)[0] }
 

@@ -21,19 +21,19 @@ type ledger struct {
 
 // ledgerModule gives only Audit a middleware, so that the run covers both of the
 // engine's paths for a transactional handler.
-func ledgerModule(folder Folder, partitions framework.SubscribeOption) fx.Option {
+func ledgerModule(s Spec, partitions framework.SubscribeOption) fx.Option {
 	return fx.Options(
 		framework.Migrations("ledger", migrations, "migrations"),
 		fx.Provide(newLedger),
-		framework.Subscribe(accounts(), Ledger, shortWaits(), partitions,
+		framework.Subscribe(s.sent(accounts()), Ledger, shortWaits(), partitions,
 			framework.OnTx(post[opened]), framework.OnTx(post[credited]), framework.OnTx(post[debited])),
-		framework.Subscribe(postings(), Audit, shortWaits(), partitions,
-			framework.OnTx((*ledger).audit), framework.Middleware(trap(folder))),
+		framework.Subscribe(s.sent(postings()), Audit, shortWaits(), partitions,
+			framework.OnTx((*ledger).audit), framework.Middleware(trap(s.Folder))),
 	)
 }
 
 func newLedger(spec Spec, publisher *framework.Publisher, lifecycle fx.Lifecycle) (l *ledger, err error) {
-	l = &ledger{publisher: publisher, postings: postings()}
+	l = &ledger{publisher: publisher, postings: spec.sent(postings())}
 	if l.posting, err = newAttempts(spec, Ledger, lifecycle); err != nil {
 		return nil, err
 	}

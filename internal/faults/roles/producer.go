@@ -40,8 +40,8 @@ type producer struct {
 	finished atomic.Bool
 }
 
-func producerModule() fx.Option {
-	return fx.Options(framework.Aggregate[account](accounts(), "account"), fx.Provide(newProducer))
+func producerModule(s Spec) fx.Option {
+	return fx.Options(framework.Aggregate[account](s.sent(accounts()), "account"), fx.Provide(newProducer))
 }
 
 func newProducer(spec Spec, accounts *framework.Repository[account], lifecycle fx.Lifecycle, app fx.Shutdowner) (*producer, error) {

@@ -36,6 +36,7 @@ type Spec struct {
 	Replica, Replicas int
 	// Partitions is that of each ordered subscription.
 	Partitions int
+	Packed     bool
 	// Life numbers this start among all those of the run.
 	Life   int
 	Script script.Script
@@ -88,13 +89,13 @@ func (s Spec) options() []fx.Option {
 	}
 	switch s.Role {
 	case Producer:
-		return append(options, producerModule())
+		return append(options, producerModule(s))
 	case Ledger:
-		return append(options, ledgerModule(s.Folder, framework.Partitions(s.Partitions)))
+		return append(options, ledgerModule(s, framework.Partitions(s.Partitions)))
 	case Journal:
-		return append(options, scribeModule(Journal, framework.Partitions(s.Partitions)))
+		return append(options, scribeModule(s, Journal, framework.Partitions(s.Partitions)))
 	case Tally:
-		return append(options, scribeModule(Tally, framework.Unordered()))
+		return append(options, scribeModule(s, Tally, framework.Unordered()))
 	default:
 		return append(options, fx.Error(fmt.Errorf("there is no role %q", s.Role)))
 	}

@@ -9,12 +9,12 @@ import (
 )
 
 // scribeModule subscribes plain handlers, whose effect is their line in the record.
-func scribeModule(name string, options ...framework.SubscribeOption) fx.Option {
+func scribeModule(s Spec, name string, options ...framework.SubscribeOption) fx.Option {
 	options = append(options, shortWaits(),
 		framework.On(scribe[opened]), framework.On(scribe[credited]), framework.On(scribe[debited]))
 	return fx.Options(
 		fx.Provide(func(spec Spec, lifecycle fx.Lifecycle) (*attempts, error) { return newAttempts(spec, name, lifecycle) }),
-		framework.Subscribe(accounts(), name, options...),
+		framework.Subscribe(s.sent(accounts()), name, options...),
 	)
 }
 

@@ -27,6 +27,7 @@ func main() {
 	flag.IntVar(&config.Nodes, "nodes", 1, "RabbitMQ nodes; in a cluster, a kill hits the leader of a queue")
 	flag.IntVar(&config.Replicas, "replicas", 1, "processes in each role")
 	flag.IntVar(&config.Partitions, "partitions", 1, "partitions of each ordered subscription")
+	flag.BoolVar(&config.Packed, "packed", false, "send the events of both topics in packs")
 	flag.StringVar((*string)(&config.Break), "break", "", "break the consumers' inbox or holds, to see the run fail")
 	flag.DurationVar(&config.Patience, "patience", 5*time.Minute, "longest wait for a recovery, or for the run to settle")
 	flag.Parse()
