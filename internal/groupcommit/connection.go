@@ -76,10 +76,12 @@ func (c *connection) queue(query string) {
 	})
 }
 
-func (c *connection) misjudged() (misjudged bool) {
+// misjudged reports whether writes that were held back have failed, or may have made
+// the running job fail with err.
+func (c *connection) misjudged(err error) (misjudged bool) {
 	if c.remote {
 		_ = c.session(func(s Session) error { // a connection that is closed has no more to tell
-			misjudged = s.Misjudged()
+			misjudged = s.Misjudged(errors.Is(err, context.DeadlineExceeded))
 			return nil
 		})
 	}

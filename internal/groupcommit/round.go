@@ -42,7 +42,7 @@ func (l *lane) round(first *job) {
 		running = j
 		intact := j.run(l)
 		running = nil
-		if !intact && l.conn.misjudged() {
+		if (!intact || j.err != nil) && l.conn.misjudged(j.err) {
 			l.runCarefully(ran, j)
 			return
 		}
@@ -103,7 +103,7 @@ func (l *lane) finish(ran []*job) {
 		err = l.conn.commit()
 		l.committing.Store(false)
 	}
-	if err != nil && l.conn.misjudged() {
+	if err != nil && l.conn.misjudged(nil) {
 		l.runCarefully(ran)
 		return
 	}
@@ -143,8 +143,8 @@ func (l *lane) runAgain(ran []*job, alone bool) {
 // which fails often does not keep its neighbours running twice.
 const waryTime = 5 * time.Second
 
-// runCarefully starts over after a write that was held back has failed. The jobs that
-// failed before that were told the truth. Those in doubt may not have been.
+// runCarefully starts over after a write that was held back has failed or been slow. The
+// jobs that failed before that were told the truth. Those in doubt may not have been.
 func (l *lane) runCarefully(ran []*job, inDoubt ...*job) {
 	l.rollback()
 	l.waryUntil = time.Now().Add(waryTime)

@@ -44,8 +44,9 @@ type Session interface {
 	// sent, which it reports.
 	EndJob() (saved bool)
 	// Misjudged reports whether a write has failed that was reported as a success. The
-	// transaction is then lost, and so is what any of its jobs made of it.
-	Misjudged() bool
+	// transaction is then lost, and so is what any of its jobs made of it. If the running job
+	// has timedOut, it also counts that its neighbours' writes were slow in that job's time.
+	Misjudged(timedOut bool) bool
 	// Control sends what is queued, and a statement that begins or ends a transaction
 	// or a savepoint. No other call may end the transaction.
 	Control(ctx context.Context, statement string) error

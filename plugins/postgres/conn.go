@@ -69,6 +69,9 @@ type conn struct {
 	// hopeful lets the running job's writes be held back, and misjudged says that one has failed.
 	hopeful, misjudged bool
 	held, heldBytes    int
+	// burdened says that the running job is yet to send the writes of those before it,
+	// and delayed that they were slow.
+	burdened, delayed bool
 	// jobFrom is where in queued the running job's savepoint is, or -1 once that has been sent.
 	jobFrom int
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	sqldriver "database/sql/driver"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -69,10 +68,7 @@ func (c *conn) remember(query string, sound bool) {
 
 // holdBack queues a write if it may, and returns nil otherwise.
 func (c *conn) holdBack(ctx context.Context, query string, named []sqldriver.NamedValue) *promise {
-	if !c.hopeful || !c.sound[query] || c.held >= maxHeld || c.heldBytes >= maxHeldBytes {
-		return nil
-	}
-	if word, _ := firstWord(query); !strings.EqualFold(word, "INSERT") && !strings.EqualFold(word, "UPDATE") && !strings.EqualFold(word, "DELETE") {
+	if !c.hopeful || !c.sound[query] || c.held >= maxHeld || c.heldBytes >= maxHeldBytes || !isWrite(query) {
 		return nil
 	}
 	args := make([]any, len(named))
@@ -103,6 +99,9 @@ func (c *conn) send(ctx context.Context, last queued) (tag pgconn.CommandTag, er
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, heldTimeout)
 		defer cancel()
+	}
+	if c.burdened {
+		defer func(began time.Time) { c.burdened, c.delayed = false, time.Since(began) > quick }(time.Now())
 	}
 	batch := pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(ahead)+1)}
 	for _, statement := range append(ahead, last) {

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/jackc/pgx/v5"
-
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace/millrace/internal/groupcommit"
@@ -28,6 +26,7 @@ func (c *conn) Queue(statement string) {
 // BeginJob implements [groupcommit.Session].
 func (c *conn) BeginJob(savepoint string, hopeful bool) {
 	c.jobFrom, c.hopeful = len(c.queued), hopeful
+	c.burdened, c.delayed = c.held > 0, false
 	c.Queue(savepoint)
 }
 
@@ -41,7 +40,11 @@ func (c *conn) EndJob() (saved bool) {
 }
 
 // Misjudged implements [groupcommit.Session].
-func (c *conn) Misjudged() bool { return c.misjudged }
+func (c *conn) Misjudged(timedOut bool) bool {
+	delayed := c.delayed
+	c.delayed = false // a delay excuses one job, once
+	return c.misjudged || timedOut && delayed
+}
 
 // Control implements [groupcommit.Session].
 func (c *conn) Control(ctx context.Context, statement string) error {
@@ -77,26 +80,9 @@ func (c *conn) checkControl(query string) error {
 	return nil
 }
 
-// endsTransaction looks only at the first words, so it stops mistakes and no more.
-func endsTransaction(query string) bool {
-	word, rest := firstWord(query)
-	if strings.EqualFold(word, "ROLLBACK") {
-		return !strings.Contains(strings.Join(strings.Fields(strings.ToUpper(rest)), " "), "TO ")
-	}
-	return strings.EqualFold(word, "COMMIT") || strings.EqualFold(word, "END") || strings.EqualFold(word, "ABORT")
-}
-
 // abandon makes every later call fail. The pool closes the connection, which rolls back.
 func (c *conn) abandon(cause error) {
 	c.lost = fmt.Errorf("postgres: the transaction has ended: %v", cause) //nolint:errorlint // the cause's marks apply to the first error only
-}
-
-func firstWord(query string) (word, rest string) {
-	query = strings.TrimSpace(query)
-	if end := strings.IndexFunc(query, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
-		return query[:end], query[end:]
-	}
-	return query, ""
 }
 
 // flush sends the queued statements by themselves.

@@ -33,7 +33,11 @@ func TestCommitsAreSynced(t *testing.T) {
 func TestOnlyTheStoreCommits(t *testing.T) {
 	t.Parallel()
 	p := open(t, newURL(t))
-	for _, query := range []string{"COMMIT", " end;", "ROLLBACK", "ROLLBACK AND CHAIN", "SELECT 1; ROLLBACK", "SELECT 1 / 0"} {
+	for _, query := range []string{
+		"COMMIT", " end;", "ROLLBACK", "ROLLBACK AND CHAIN", "SELECT 1; ROLLBACK", "SELECT 1 / 0",
+		"-- done\nCOMMIT", "/* a /* b */ c */ COMMIT", `SELECT '\', E'\'', $a$ $$ $a$, 1 AS a$b$; COMMIT AND CHAIN`,
+		"ROLLBACK AND CHAIN; SELECT 'TO '",
+	} {
 		work := func(ctx context.Context, tx driver.Tx) error {
 			if err := p.Append(ctx, nil, plain("before")); err != nil {
 				t.Error(err)
@@ -50,7 +54,7 @@ func TestOnlyTheStoreCommits(t *testing.T) {
 		require.Zero(t, value[int](t, p.Pool(), `SELECT (SELECT count(*) FROM notes) + count(*) FROM millrace_inbox`), query)
 	}
 	require.NoError(t, p.handle(t.Context(), "a", func(ctx context.Context, tx driver.Tx) error {
-		err := statement(`SAVEPOINT mine`)(ctx, tx)
+		err := statement(`SAVEPOINT mine; SELECT '; COMMIT', E'a''\'; END' AS "; ABORT"; DO $$ BEGIN NULL; END $$ -- ; COMMIT`)(ctx, tx)
 		_ = statement(`SELECT 1 / 0`)(ctx, tx)
 		return errors.Join(err, statement("rollback to\nmine")(ctx, tx))
 	}))
