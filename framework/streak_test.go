@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,5 +81,93 @@ func TestABusyKeySharesTransactionsAndEachEventAnswersForItself(t *testing.T) {
 		require.NoError(t, err)
 		a.awaitQuiet("orders.books")
 		assert.Equal(t, want, a.effects())
+	})
+}
+
+// Listed has a part that a handler can change in place.
+type Listed struct {
+	Numbers []int `json:"numbers"`
+}
+
+func (Listed) EventType() string { return "order.listed" }
+func (Listed) EventKey() string  { return "hot" }
+
+func TestAHandlerThatRunsAgainGetsItsEventAsItWasSent(t *testing.T) {
+	book := func(ctx context.Context, tx framework.Tx, e Listed) error {
+		if e.Numbers[0] *= 10; e.Numbers[0] == 0 {
+			return framework.Permanent(assert.AnError)
+		}
+		return addEffect(ctx, tx, fmt.Sprint(e.Numbers[0]))
+	}
+	everywhere(t, func(t *testing.T, s system) {
+		topic := framework.Fanout("orders", Listed{})
+		a := s.start(t, effects(), framework.Subscribe(topic, "books", framework.OnTxFunc(book)))
+		a.send(topic, Listed{[]int{1}}, Listed{[]int{2}}, Listed{[]int{3}}, Listed{[]int{0}})
+		a.awaitPoisoned("orders.books", 1)
+		assert.Equal(t, []string{"10", "20", "30"}, a.effects())
+	})
+}
+
+func TestAnEventOfAFailedBatchRunsAloneAsItWasSent(t *testing.T) {
+	t.Parallel()
+	topic := framework.Fanout("orders", Listed{})
+	a := embeddedSystem(t).start(t, effects(), fx.Supply(new(atomic.Bool)), framework.Subscribe(topic, "books",
+		framework.OnBatch(func(tried *atomic.Bool, ctx context.Context, tx framework.Tx, batch []framework.Delivered[Listed]) error {
+			numbers := batch[0].Event.Numbers
+			if numbers[0] *= 10; !tried.Swap(true) {
+				return assert.AnError
+			}
+			return addEffect(ctx, tx, fmt.Sprint(numbers[0]))
+		})))
+	a.send(topic, Listed{[]int{1}})
+	eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, a.effects()) })
+	assert.Equal(t, []string{"10"}, a.effects())
+}
+
+func TestAFollowerAloneIsChargedAndKeepsItsLineage(t *testing.T) {
+	mishaps := map[string]func(context.Context, framework.Tx) error{
+		"panic":   func(context.Context, framework.Tx) error { panic("out of ink") },
+		"timeout": func(ctx context.Context, _ framework.Tx) error { <-ctx.Done(); return ctx.Err() },
+		"deferred": func(ctx context.Context, tx framework.Tx) error {
+			_, err := tx.ExecContext(ctx, `INSERT INTO lines VALUES ($1, $2)`, 1, 2)
+			return err
+		},
+	}
+	lines := framework.Migrations("lines", fstest.MapFS{"1_lines.sql": {Data: []byte(
+		"-- +goose Up\nCREATE TABLE lines (id int PRIMARY KEY, parent int REFERENCES lines DEFERRABLE INITIALLY DEFERRED);")}}, ".")
+	everywhere(t, func(t *testing.T, s system) {
+		var a *app
+		var caused journal
+		a = s.wire(t, effects(), lines,
+			framework.Subscribe(orders, "books", quickRetry(1), framework.Timeout(time.Second),
+				framework.OnTxFunc(func(ctx context.Context, tx framework.Tx, e Paid) error {
+					delivery, _ := framework.DeliveryFrom(ctx)
+					if mishap := mishaps[e.Note]; mishap != nil {
+						return mishap(ctx, tx)
+					}
+					return errors.Join(addEffect(ctx, tx, fmt.Sprint(e.Order, e.N)), a.publisher.Publish(ctx, ledger, Booked{delivery.ID}))
+				})),
+			framework.Subscribe(ledger, "audit", framework.OnFunc(func(ctx context.Context, e Booked) error {
+				delivery, _ := framework.DeliveryFrom(ctx)
+				assert.Equal(t, []string{e.Order, e.Order}, []string{delivery.CausationID, delivery.CorrelationID})
+				caused.add("%s", e.Order)
+				return nil
+			})))
+		require.NoError(t, a.Start(t.Context()))
+		var events []framework.Event
+		var want []string
+		for name := range mishaps {
+			for n := range 5 {
+				events, want = append(events, Paid{Order: name, N: n}), append(want, fmt.Sprint(name, n))
+			}
+			events = append(events, Paid{Order: name, N: 5, Note: name}, Paid{Order: name, N: 6})
+		}
+		a.publish(events...)
+		for _, poisoned := range a.awaitPoisoned("orders.books", len(mishaps)) {
+			assert.Contains(t, string(poisoned.Body), `"n":5`)
+		}
+		assert.ElementsMatch(t, want, a.effects())
+		a.awaitQuiet("ledger.audit")
+		assert.Len(t, caused.await(t, len(want)), len(want))
 	})
 }

@@ -19,7 +19,6 @@ type batcher struct {
 // share is one message's part in a batch.
 type share struct {
 	attempt *attempt
-	input   any
 	// turn is true if the share is to run the next batch, and false when its own is over.
 	turn      chan bool
 	admission driver.Admission
@@ -28,9 +27,9 @@ type share struct {
 
 // batch reports whether the attempt committed with others. If not, it runs alone, so
 // that a failure is charged to the right message.
-func (c *Consumer) batch(a *attempt, input any) (driver.Admission, bool) {
+func (c *Consumer) batch(a *attempt) (driver.Admission, bool) {
 	b := c.batchers[a.handler]
-	mine := &share{attempt: a, input: input, turn: make(chan bool, 1)}
+	mine := &share{attempt: a, turn: make(chan bool, 1)}
 	b.mu.Lock()
 	b.waiting = append(b.waiting, mine)
 	if !b.busy {
@@ -68,7 +67,9 @@ func (c *Consumer) runBatch(handler *Handler, shares []*share) error {
 				return err
 			}
 			if !s.admission.Handled && !s.admission.Held {
-				inputs = append(inputs, s.input)
+				if inputs, err = s.attempt.input.appendTo(inputs); err != nil {
+					return err
+				}
 			}
 		}
 		if len(inputs) == 0 {

@@ -33,7 +33,7 @@ func (c *Consumer) bulk(messages []driver.Message, commit func(context.Context, 
 		handling.Attempt
 		index   int
 		handler *Handler
-		input   any
+		input   input
 	}
 	steps := make([]step, 0, len(messages))
 	for i, m := range messages {
@@ -43,7 +43,7 @@ func (c *Consumer) bulk(messages []driver.Message, commit func(context.Context, 
 			}
 			steps = append(steps, step{Attempt: c.attempt(m, 1), index: i, handler: handler})
 			s := &steps[len(steps)-1]
-			if s.input, err = handler.Decode(&s.Attempt, m.Body); err != nil {
+			if err := s.input.decode(handler, &s.Attempt, m.Body); err != nil {
 				return err
 			}
 		} else if c.wants(m) {
@@ -66,7 +66,9 @@ func (c *Consumer) bulk(messages []driver.Message, commit func(context.Context, 
 				if parked, err := c.parkIfHeld(ctx, s.Message, len(held) > 0); err != nil {
 					return err
 				} else if !parked {
-					inputs = append(inputs, s.input)
+					if inputs, err = s.input.appendTo(inputs); err != nil {
+						return err
+					}
 				}
 				if len(inputs) == 0 || s.handler.Batched && i+1 < len(steps) && steps[i+1].handler == s.handler {
 					continue

@@ -121,27 +121,25 @@ func (c *Consumer) handle(msg *message.Message) error {
 	case a.handler == nil:
 		return nil // it was set aside by a build that had a handler for it
 	}
-	inputs := []any{msg}
-	if decode := a.handler.Decode; decode != nil {
-		var err error
-		if inputs[0], err = decode(&a.Attempt, msg.Payload); err != nil {
-			return err
-		}
+	if a.handler.Decode == nil {
+		a.input.value[0] = msg
+	} else if err := a.input.decode(a.handler, &a.Attempt, msg.Payload); err != nil {
+		return err
 	}
 	if !a.handler.Transactional {
 		a.ran = true
-		return a.handler.Run(ctx, nil, inputs)
+		return a.handler.Run(ctx, nil, a.input.value[:])
 	}
 	if a.marked {
 		return nil // a middleware called again after a success
 	}
 	if a.handler.Batched && !a.suspect && a.Number == 1 {
-		if admission, committed := c.batch(a, inputs[0]); committed {
+		if admission, committed := c.batch(a); committed {
 			a.admission, a.admitted, a.marked = admission, true, true
 			return nil
 		}
 	}
-	admission, err := c.transact(ctx, a, inputs)
+	admission, err := c.transact(ctx, a)
 	switch {
 	case err == nil:
 		a.admission, a.admitted, a.marked = admission, true, true

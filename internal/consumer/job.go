@@ -62,6 +62,7 @@ type attempt struct {
 	ran       bool // the handler has been called
 	handedOff bool // a task acknowledges the delivery
 
+	input     input
 	followers []follower
 	outcome   outcome
 	err       error

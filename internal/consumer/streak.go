@@ -38,11 +38,15 @@ func (c *Consumer) isPlain(j *job) bool {
 }
 
 // transact commits an attempt of a transactional handler, with whatever follows it.
-func (c *Consumer) transact(ctx context.Context, a *attempt, inputs []any) (driver.Admission, error) {
+func (c *Consumer) transact(ctx context.Context, a *attempt) (driver.Admission, error) {
 	for {
 		var suspects []*job
-		admission, err := c.commit(ctx, a, func(ctx context.Context, tx driver.Tx) (err error) {
+		admission, err := c.commit(ctx, a, func(ctx context.Context, tx driver.Tx) error {
 			a.undoFollowers()
+			inputs, err := a.input.take()
+			if err != nil {
+				return err
+			}
 			began := time.Now()
 			if a.ran, err = true, c.run(ctx, tx, a.handler, inputs); err == nil && !a.probe && c.isPlain(a.job) {
 				suspects, err = c.follow(ctx, tx, a, began)
