@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -30,9 +31,15 @@ type packer struct{ gather.Gatherer[parcel] }
 // parcel is one call's events.
 type parcel struct {
 	messages []driver.Message
-	// elements has the JSON of each, or nil for one that goes alone.
-	elements [][]byte
+	elements []element
 	returned bool
+}
+
+// element is an event's part in a send.
+type element struct {
+	json []byte // nil if it goes alone
+	// carrier is the index of the broker's message that has it.
+	carrier int
 }
 
 func newPacker(send func([]outgoing) (returned int, err error)) *packer {
@@ -47,16 +54,34 @@ func newPacker(send func([]outgoing) (returned int, err error)) *packer {
 
 // publish counts all the events as unroutable if any message that was sent with them was.
 func (p *packer) publish(ctx context.Context, messages []driver.Message) (unroutable int, err error) {
-	mine := parcel{messages: slices.Clone(messages), elements: make([][]byte, len(messages))}
+	mine := parcel{messages: slices.Clone(messages), elements: make([]element, len(messages))}
 	for i, m := range messages {
 		if len(m.Body) <= maxPacked && m.Type != "" && m.Native == nil {
-			mine.elements[i] = envelope.AppendEvent(make([]byte, 0, len(m.Body)+256), m)
+			mine.elements[i].json = envelope.AppendEvent(make([]byte, 0, len(m.Body)+256), m)
 		}
 	}
-	if mine, err = p.Do(ctx, mine); mine.returned {
+	mine, err = p.Do(ctx, mine)
+	if refusal, ok := errors.AsType[refusalError](err); ok {
+		return 0, mine.shareOf(refusal, err)
+	}
+	if mine.returned {
 		return len(messages), err
 	}
 	return 0, err
+}
+
+// shareOf narrows err to the parcel's events that were refused, and is nil if none was.
+func (p *parcel) shareOf(refusal refusalError, err error) error {
+	var unsent []driver.Message
+	for i, e := range p.elements {
+		if _, missed := slices.BinarySearch(refusal.missed, e.carrier); missed {
+			unsent = append(unsent, p.messages[i])
+		}
+	}
+	if unsent == nil {
+		return nil
+	}
+	return &driver.UnsentError{Messages: unsent, Err: err}
 }
 
 // pack returns the messages for some calls, in their order. An event with no company goes as usual.
@@ -76,10 +101,12 @@ func pack(parcels []*parcel) (batch []outgoing) {
 		body, count = nil, 0
 	}
 	for _, c := range parcels {
-		for i, element := range c.elements {
+		for i := range c.elements {
+			element := c.elements[i].json
 			if element == nil {
 				seal()
 			}
+			c.elements[i].carrier = len(batch)
 			if count++; count == 1 {
 				first, body = c.messages[i], append(make([]byte, 0, min(packBytes, len(parcels)*len(c.elements)*len(element))+len(element)+2), '[')
 			} else {

@@ -8,8 +8,8 @@ import (
 
 var errRefused = errors.New("RabbitMQ refused a message; a queue may be full or lack a quorum")
 
-// refusalError has the indexes of a batch's messages that were refused or returned. The
-// broker has confirmed the others.
+// refusalError has the indexes of a batch's messages that were refused or returned, in
+// order. The broker has confirmed the others.
 type refusalError struct{ missed []int }
 
 func (refusalError) Error() string { return errRefused.Error() }
