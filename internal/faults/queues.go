@@ -45,7 +45,10 @@ func (r *run) purgeQueue(ctx context.Context, f fault, burst int) (blow, error) 
 	if err := r.allow(burst); err != nil {
 		return blow{}, err
 	}
-	purged := 0
+	purged, share := 0, int(f.aim*float64(burst))
+	if r.Packed { // the broker counts packs, and one may hold the whole share
+		share = 0
+	}
 	err := r.await(ctx, "events to purge", poll, func(context.Context) error {
 		return r.onBroker(func(channel *amqp.Channel) error {
 			for _, queue := range queues {
@@ -54,7 +57,7 @@ func (r *run) purgeQueue(ctx context.Context, f fault, burst int) (blow, error) 
 					return err
 				}
 			}
-			if purged <= int(f.aim*float64(burst)) {
+			if purged <= share {
 				return fmt.Errorf("only %d have come", purged)
 			}
 			return nil
