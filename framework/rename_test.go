@@ -149,7 +149,7 @@ func (s system) stream(t *testing.T, producer *app) (stop func() []int) {
 	var sender sync.WaitGroup
 	ctx, cancel := context.WithCancel(t.Context())
 	sender.Go(func() {
-		for pace := time.Tick(10 * time.Millisecond); ctx.Err() == nil && assert.NoError(t, send(len(sent))); <-pace {
+		for pace := time.Tick(50 * time.Millisecond); ctx.Err() == nil && assert.NoError(t, send(len(sent))); <-pace {
 			sent = append(sent, len(sent))
 		}
 	})
