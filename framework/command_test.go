@@ -53,26 +53,28 @@ func TestARepeatedCommandSucceedsAndDoesNothing(t *testing.T) {
 	require.ErrorIs(t, m.repo.Create(command("c1"), strings.Repeat("a", 256), Paid{}), framework.ErrLimit)
 }
 
-func TestRacingCopiesOfACommandTakeEffectOnce(t *testing.T) {
+func TestRacingCopiesOfACommandDecideOnce(t *testing.T) {
 	everywhere(t, func(t *testing.T, s system) {
 		var replicas [2]*framework.Repository[account]
 		s.start(t, accounts(&replicas[0]))
 		s.start(t, accounts(&replicas[1]))
+		var decided journal
 		var rivals sync.WaitGroup
 		for i := range 12 {
-			repo, command, amount := replicas[i%2], fmt.Sprint("pay", i/4), 10<<(i/4)
+			repo, command := replicas[i%2], fmt.Sprint("pay", i/4)
 			rivals.Go(func() {
 				assert.NoError(t, repo.Create(framework.WithCommandID(t.Context(), "open"), "a", Paid{N: 1}))
-				assert.NoError(t, repo.Update(framework.WithCommandID(t.Context(), command), "a", func(*account) ([]framework.Event, error) {
-					return []framework.Event{Paid{N: amount}}, nil
+				assert.NoError(t, repo.Update(framework.WithCommandID(t.Context(), command), "a", func(a *account) ([]framework.Event, error) {
+					decided.add("%s", command)
+					return payOnce(a)
 				}))
 			})
 		}
 		rivals.Wait()
-		state, version, err := replicas[0].Load(t.Context(), "a")
+		assert.ElementsMatch(t, []string{"pay0", "pay1", "pay2"}, decided.all())
+		_, version, err := replicas[0].Load(t.Context(), "a")
 		require.NoError(t, err)
 		assert.EqualValues(t, 4, version)
-		assert.Equal(t, 1+10+20+40, state.Total)
 	})
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,7 +45,6 @@ func subscriptions() []string { return []string{"stock", "mail"} }
 type tally struct {
 	left, sum atomic.Int64
 	done      chan struct{}
-	pace      *pace // nil unless latency is measured
 }
 
 // newTally expects the sales numbered from 0 up to events, once for each of subs.
@@ -55,17 +55,7 @@ func newTally(events, subs int) *tally {
 	return t
 }
 
-// tally expects a trial's events in both subscriptions.
-func (t *trial) tally() *tally {
-	handled := newTally(t.events, 2)
-	handled.pace = t.pace
-	return handled
-}
-
 func (t *tally) count(s sale) {
-	if t.pace != nil {
-		t.pace.note(s.Serial - firstSerial)
-	}
 	t.sum.Add(int64(firstSerial - s.Serial))
 	if t.left.Add(-1) == 0 {
 		close(t.done)
@@ -83,6 +73,10 @@ func (t *tally) wait(ctx context.Context) error {
 	case <-ctx.Done():
 		return fmt.Errorf("%d deliveries are missing: %w", t.left.Load(), ctx.Err())
 	}
+	return t.check()
+}
+
+func (t *tally) check() error {
 	if t.sum.Load() != 0 || t.left.Load() != 0 {
 		return fmt.Errorf("the totals are wrong: %d deliveries left, checksum %d", t.left.Load(), t.sum.Load())
 	}
@@ -112,8 +106,15 @@ func (t *trial) flow(ctx context.Context, writers int, handled *tally, write fun
 			return unpaced(ctx, n)
 		}
 	}
+	return t.calls(ctx, writers, t.events, handled, write)
+}
+
+// calls is [trial.flow] for any number of calls. The totals are checked again once
+// everything has stopped, which shows a late duplicate.
+func (t *trial) calls(ctx context.Context, writers, calls int, handled *tally, call func(context.Context, int) error) error {
+	t.cleanups = slices.Insert(t.cleanups, 0, handled.check)
 	return t.time(func() error {
-		if err := spread(ctx, writers, t.events, write); err != nil {
+		if err := spread(ctx, writers, calls, call); err != nil {
 			return err
 		}
 		return handled.wait(ctx)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -45,18 +46,12 @@ func fanoutWorkloads() []workload {
 
 // batches times a trial whose publishers send size events in each call.
 func (t *trial) batches(ctx context.Context, size int, handled *tally, send func(context.Context, []sale) error) error {
-	return t.time(func() error {
-		err := spread(ctx, publishers, (t.events+size-1)/size, func(ctx context.Context, call int) error {
-			sales := make([]sale, 0, size)
-			for n := call * size; n < min((call+1)*size, t.events); n++ {
-				sales = append(sales, newSale(n, n))
-			}
-			return send(ctx, sales)
-		})
-		if err != nil {
-			return err
+	return t.calls(ctx, publishers, (t.events+size-1)/size, handled, func(ctx context.Context, call int) error {
+		sales := make([]sale, 0, size)
+		for n := call * size; n < min((call+1)*size, t.events); n++ {
+			sales = append(sales, newSale(n, n))
 		}
-		return handled.wait(ctx)
+		return send(ctx, sales)
 	})
 }
 
@@ -117,7 +112,8 @@ func (t *tally) decode(body []byte) error {
 const (
 	slowTime        = 10 * time.Millisecond
 	slowConcurrency = 256
-	slowKeys        = 10_000
+	// slowKeys is a multiple of the publishers, so that each key has one and its order is known.
+	slowKeys = 157 * publishers
 )
 
 // keyedSale is a sale that stays in order with the others of its order.
@@ -138,9 +134,13 @@ func millraceSlow(on store) func(context.Context, *trial) error {
 		topic, handled := keyedTopic(), newTally(t.events, 2)
 		options := []fx.Option{database, rabbitmq.Module(url)}
 		for _, name := range subscriptions() {
+			had := make([]atomic.Int64, slowKeys)
 			options = append(options, framework.Subscribe(topic, name, framework.Concurrency(slowConcurrency),
 				framework.OnFunc(func(ctx context.Context, s keyedSale) error {
 					time.Sleep(slowTime)
+					if n := s.Serial - firstSerial; had[n%slowKeys].Add(1) != int64(n/slowKeys)+1 {
+						handled.sum.Add(1) // out of order, which spoils the totals
+					}
 					return handled.handle(ctx, s.sale)
 				})))
 		}

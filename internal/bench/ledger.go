@@ -45,10 +45,13 @@ func millraceLedger(on stack, every int, fail error) func(context.Context, *tria
 		}
 		var repo *framework.Repository[order]
 		var db *framework.DB
-		topic, handled := salesTopic(), t.tally()
+		topic, handled := salesTopic(), newTally(t.events, 2)
 		options := []fx.Option{
 			base, framework.Aggregate[order](topic, "order"), fx.Supply(handled), fx.Populate(&repo, &db),
 			bookedTable(),
+		}
+		if t.pace != nil {
+			options = append(options, framework.Use(t.pace.afterCommit))
 		}
 		for _, name := range subscriptions() {
 			options = append(options, framework.Subscribe(topic, name, framework.OnTx(func(handled *tally, ctx context.Context, tx framework.Tx, s sale) error {

@@ -97,8 +97,8 @@ func (w wiring) pull(_ context.Context, t *trial, url string, handled *tally) er
 	return errors.Join(err, visit.end())
 }
 
-// calls times requests whose replies are checked as a subscription's events are.
-func (t *trial) calls(ctx context.Context, call func(context.Context, sale) (sale, error)) error {
+// requests times requests whose replies are checked as a subscription's events are.
+func (t *trial) requests(ctx context.Context, call func(context.Context, sale) (sale, error)) error {
 	answered := newTally(t.events, 1)
 	return t.flow(ctx, publishers, answered, func(ctx context.Context, n int) error {
 		reply, err := call(ctx, newSale(n, n))
@@ -119,7 +119,7 @@ func millraceRequests(ctx context.Context, t *trial) error {
 	if err := errors.Join(errServer, errCaller); err != nil {
 		return err
 	}
-	return t.calls(ctx, func(ctx context.Context, s sale) (sale, error) { return echo.Call(ctx, publisher, s) })
+	return t.requests(ctx, func(ctx context.Context, s sale) (sale, error) { return echo.Call(ctx, publisher, s) })
 }
 
 func plainRequests(ctx context.Context, t *trial) error {
@@ -158,7 +158,7 @@ func plainRequests(ctx context.Context, t *trial) error {
 			}
 		}
 	}()
-	return t.calls(ctx, func(ctx context.Context, s sale) (reply sale, err error) {
+	return t.requests(ctx, func(ctx context.Context, s sale) (reply sale, err error) {
 		id, answer := strconv.Itoa(s.Serial), make(chan []byte, 1)
 		waiting.Store(id, answer)
 		body, _ := json.Marshal(s)

@@ -24,7 +24,7 @@ func pipelineWorkloads() []workload {
 			{"watermill tuned", 9_600, best.ledger},
 			{"watermill preset", 1_600, outbox{tuning: preset(), shards: 1}.ledger},
 		}},
-		{"latency", "pipeline at 500 events/s: the 99th percentile from an append to its last handler", []side{
+		{"latency", "pipeline at 500 events/s: the 99th percentile from an append to the commit of its last handler", []side{
 			{"millrace", 4_000, paced(millraceLedger(servers, 0, nil))},
 			{"watermill tuned", 4_000, paced(best.ledger)},
 		}},
@@ -57,9 +57,13 @@ func (o outbox) ledger(ctx context.Context, t *trial) error {
 		return err
 	}
 
-	handled := t.tally()
+	handled := newTally(t.events, 2)
 	broker, err := o.start(ctx, t, func(subscription string, msg *message.Message) error {
-		return book(db, subscription, msg, handled)
+		err := book(db, subscription, msg, handled)
+		if err == nil && t.pace != nil {
+			return t.pace.note(msg)
+		}
+		return err
 	})
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 )
 
 // Lead does the first step of many isolated jobs in one round trip to a [Server],
-// at the start of their transaction.
+// once in a transaction.
 type Lead struct {
 	// Do takes the step, and returns the indexes of the items that it leaves to their jobs.
 	Do func(ctx context.Context, db driver.Tx, items []any) (left []int, err error)
@@ -26,7 +26,8 @@ func (g *Group) Led(ctx context.Context, lead *Lead, item any, whole, rest Func)
 }
 
 // leadFrom takes the step for first and the jobs that wait behind it, as many as a round
-// is likely to have time for. After an error, they each take their own.
+// is likely to have time for. If it fails they each take their own, and it returns an
+// error only if the transaction is lost.
 func (l *lane) leadFrom(first *job) error {
 	lead := first.lead
 	if lead == nil || first.alone {
@@ -35,7 +36,7 @@ func (l *lane) leadFrom(first *job) error {
 	jobs, items := []*job{first}, []any{first.item}
 	l.mu.Lock()
 	for _, j := range l.waiting {
-		if j.lead != lead || len(jobs) >= max(l.capacity, 1) {
+		if j.lead != lead || len(jobs) >= max(l.capacity, 2) {
 			break
 		}
 		jobs, items = append(jobs, j), append(items, j.item)
@@ -44,6 +45,8 @@ func (l *lane) leadFrom(first *job) error {
 	if len(jobs) == 1 {
 		return nil
 	}
+	l.conn.savepoints++
+	l.conn.queue("SAVEPOINT lead")
 	left, err := lead.Do(context.Background(), l.conn, items)
 	for i, j := range jobs {
 		if err != nil {
@@ -52,7 +55,14 @@ func (l *lane) leadFrom(first *job) error {
 			l.conn.led = append(l.conn.led, j)
 		}
 	}
-	return err
+	if err != nil {
+		_ = l.conn.verdict(err, true) // which keeps its trouble from the next job
+		if err := l.conn.control("ROLLBACK TO lead"); err != nil {
+			return err
+		}
+	}
+	l.conn.queue("RELEASE lead")
+	return nil
 }
 
 // takeLed reports whether the step of j has been taken, which is then its to keep or undo.

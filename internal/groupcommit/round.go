@@ -18,12 +18,6 @@ const roundTime = 10 * time.Millisecond
 func (l *lane) round(first *job) {
 	defer l.watchForStall()()
 
-	if err := l.leadFrom(first); err != nil {
-		l.rollback()
-		l.putBack(first)
-		return
-	}
-
 	var ran []*job
 	var running *job
 	defer func() {
@@ -34,10 +28,17 @@ func (l *lane) round(first *job) {
 			go l.loop()
 		}
 	}()
-	server, began, led := l.config.Server, time.Now(), len(l.conn.led) > 0
+	server, began, led := l.config.Server, time.Now(), false
 	for j := first; j != nil; j = l.take(false) {
 		if server != nil && len(ran) == 1 {
 			l.conn.queue(server.Impatient)
+		}
+		if !led {
+			if err := l.leadFrom(j); err != nil {
+				l.startOver(ran, j, err)
+				return
+			}
+			led = len(l.conn.led) > 0
 		}
 		running = j
 		intact := j.run(l)
@@ -64,6 +65,17 @@ func (l *lane) round(first *job) {
 		}
 	}
 	l.finish(ran)
+}
+
+// startOver follows the loss of a transaction in a lead, which is nobody's fault.
+func (l *lane) startOver(ran []*job, next *job, err error) {
+	if l.conn.misjudged(err) {
+		l.runCarefully(ran, next)
+		return
+	}
+	l.rollback()
+	l.putBack(next)
+	l.runAgain(ran, false)
 }
 
 // yield reports whether j has met a lock, and if so sees to its next try.

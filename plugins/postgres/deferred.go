@@ -91,9 +91,10 @@ func (c *conn) holdBack(ctx context.Context, query string, named []sqldriver.Nam
 }
 
 // send sends the queued statements in one round trip, followed by last unless that is
-// empty. A failure of any but last makes the connection useless.
+// empty. A failure of any but last makes the connection useless, unless the running job's
+// own write has met a lock: that job runs again in any case, and its savepoint is there.
 func (c *conn) send(ctx context.Context, last queued) (tag pgconn.CommandTag, err error) {
-	ahead, held := c.queued, c.held > 0
+	ahead, held, savepoint := c.queued, c.held > 0, c.jobFrom
 	c.queued, c.held, c.heldBytes, c.jobFrom = nil, 0, 0, -1
 	if held {
 		var cancel context.CancelFunc
@@ -110,8 +111,11 @@ func (c *conn) send(ctx context.Context, last queued) (tag pgconn.CommandTag, er
 		}
 	}
 	results := c.Conn().SendBatch(ctx, &batch)
-	for _, statement := range ahead {
-		if tag, err = results.Exec(); err != nil {
+	for i, statement := range ahead {
+		if tag, err = results.Exec(); codeOf(err) == codeLockNotAvailable && c.hopeful && i > savepoint {
+			_ = results.Close()
+			return tag, err
+		} else if err != nil {
 			// pgx prepares and encodes the whole batch first. So a savepoint may be
 			// missing, and a rollback would then undo a neighbour.
 			_ = results.Close()

@@ -90,8 +90,9 @@ func (c *conn) flush(ctx context.Context) error {
 	if len(c.queued) == 0 {
 		return nil
 	}
+	held := c.held > 0 // and then send has seen to a failure
 	_, err := c.sendControl(ctx, "")
-	if err != nil {
+	if err != nil && !held {
 		c.abandon(err)
 	}
 	return err
