@@ -3,6 +3,7 @@ package framework_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -39,6 +40,8 @@ func TestMain(m *testing.M) {
 	}
 	defer rabbit.Close()
 	defer pg.Close()
+	// Many tests wait for a timer or a server, so more run at once than there are cores.
+	_ = flag.Set("test.parallel", "4")
 	m.Run()
 }
 
