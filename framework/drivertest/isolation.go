@@ -42,13 +42,9 @@ func isolationChecks() []check {
 		culprit("BadSQL", statement(`INSERT INTO missing VALUES (1)`)),
 		culprit("BrokenConstraint", note(culpritsNote)),
 		culprit("BrokenDeferredConstraint", statement(`INSERT INTO notes (id, parent) VALUES (1001, -1)`)),
-		culprit("InterruptedRead", interrupted(endlessRead)),
-		culprit("InterruptedWrite", interrupted(endlessWrite)),
-		culprit("IgnoredFatalError", func(ctx context.Context, tx driver.Tx) error {
-			_ = interrupted(endlessWrite)(ctx, tx)
-			_ = note(culpritsNote+1)(ctx, tx)
-			return nil
-		}),
+		culprit("InterruptedRead", interrupted(endlessRead, 5*time.Millisecond)),
+		culprit("InterruptedWrite", interrupted(endlessWrite, 5*time.Millisecond)),
+		culprit("IgnoredFatalError", ignoreFatalError),
 		culprit("LeakedRowsAndError", failing(leak)),
 		{"LeakedRows", leakedRows},
 		{"DeadlinesAtAnyMoment", deadlinesAtAnyMoment},
@@ -59,12 +55,25 @@ func statement(query string) driver.TxFunc {
 	return func(ctx context.Context, tx driver.Tx) error { return got(tx.ExecContext(ctx, query)).err }
 }
 
-func interrupted(query string) driver.TxFunc {
+func interrupted(query string, after time.Duration) driver.TxFunc {
 	return func(ctx context.Context, tx driver.Tx) error {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
+		ctx, cancel := context.WithTimeout(ctx, after)
 		defer cancel()
 		return statement(query)(ctx, tx)
 	}
+}
+
+// ignoreFatalError goes on after its transaction is lost. A deadline that passes before
+// the write has begun does no harm, so it tries longer ones while its own note stands.
+func ignoreFatalError(ctx context.Context, tx driver.Tx) error {
+	for after, id := time.Millisecond, 0; after < 10*time.Second; after *= 4 {
+		_ = interrupted(endlessWrite, after)(ctx, tx)
+		if tx.QueryRowContext(ctx, `SELECT id FROM notes WHERE id = $1`, culpritsNote).Scan(&id) != nil {
+			break
+		}
+	}
+	_ = note(culpritsNote+1)(ctx, tx)
+	return nil
 }
 
 // leak leaves a statement and rows open.
