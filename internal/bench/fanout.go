@@ -37,7 +37,7 @@ func fanoutWorkloads() []workload {
 			{"millrace", 256_000, millraceFanout(salesTopic().Packed(), batchSize)},
 			{"watermill tuned", 64_000, watermillFanout(tuned(1), batchSize, 0)},
 		}},
-		{"slow", "fanout to handlers that take 10 ms, 256 at a time; Millrace orders 10,000 keys and deduplicates in PostgreSQL", []side{
+		{"slow", "fanout to handlers that take 10 ms, 256 at a time; Millrace orders 10,048 keys and deduplicates in PostgreSQL", []side{
 			{"millrace", 48_000, millraceSlow(onPostgres)},
 			{"watermill tuned", 48_000, watermillFanout(tuned(slowConcurrency), 1, slowTime)},
 		}},

@@ -154,6 +154,7 @@ func command(poisoned bool, args ...string) func(context.Context, *trial) error 
 		if err := t.time(run.Run); err != nil {
 			return err
 		}
+		t.cpu = cpu{} // which has missed the process that did the work
 		lines, counted := bytes.Count(output.Bytes(), []byte("\n")), strings.Contains(strings.ReplaceAll(output.String(), ",", ""), fmt.Sprint(t.events))
 		if asJSON := args[len(args)-1] == "--json"; asJSON && lines != t.events || !asJSON && t.events > 1 && !counted {
 			return fmt.Errorf("it does not account for %d events: %.200s", t.events, &output)
