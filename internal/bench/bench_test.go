@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -31,6 +32,18 @@ func TestTallyNoticesAnEventThatStandsInForAnother(t *testing.T) {
 	handled.count(newSale(0, 0))
 	handled.count(newSale(0, 0))
 	assert.ErrorContains(t, handled.wait(t.Context()), "totals are wrong")
+}
+
+func TestWhatTrialsShareEndsWithTheirWorkload(t *testing.T) {
+	ended := 0
+	share := side{"share", 1, func(_ context.Context, of *trial) error {
+		assert.Zero(t, ended, "a later round still needs it")
+		of.lab.lasting.cleanup(func() error { ended++; return nil })
+		return nil
+	}}
+	_, err := plan{rounds: 2, scale: 1}.measure(t.Context(), &lab{}, workload{sides: []side{share}})
+	require.NoError(t, err)
+	assert.Equal(t, 2, ended, "it would load the workloads that follow")
 }
 
 func TestEverySideGetsItsTotalsRight(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -86,8 +87,10 @@ type plan struct {
 const trialLimit = 10 * time.Minute
 
 // measure runs the sides in turn, starting each round with the next.
-func (p plan) measure(ctx context.Context, lab *lab, w workload) ([]result, error) {
-	results := make([]result, len(w.sides))
+func (p plan) measure(ctx context.Context, lab *lab, w workload) (results []result, err error) {
+	lab.lasting, lab.programs = &trial{lab: lab}, map[string]string{}
+	defer func() { err = errors.Join(err, lab.lasting.end()) }()
+	results = make([]result, len(w.sides))
 	for round := range p.rounds {
 		for turn := range w.sides {
 			i := (round + turn) % len(w.sides)

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace/millrace/tracing/dashboard"
 )
 
-// pagesWorkload times single requests to one dashboard, which lasts for the whole run.
+// pagesWorkload times single requests to one dashboard, which lasts for all rounds.
 func pagesWorkload(on store) workload {
 	w := workload{name: "pages-" + string(on), about: "dashboard pages with 1,000,000 events that two paused subscriptions have yet to read, " +
 		"1,000 poisoned messages and a full window of traces"}
@@ -46,8 +46,7 @@ func pagesWorkload(on store) workload {
 }
 
 func crowdedDashboard(ctx context.Context, t *trial, on store) (string, error) {
-	lasting := &trial{lab: t.lab}
-	t.lab.lasting = append(t.lab.lasting, lasting)
+	lasting := t.lab.lasting
 	base, err := stack{store: on}.build(ctx, lasting)
 	if err != nil {
 		return "", err

@@ -50,18 +50,13 @@ func (l *lab) program(ctx context.Context, pkg string) (string, error) {
 	if path := l.programs[pkg]; path != "" {
 		return path, nil
 	}
-	keeper := &trial{lab: l}
-	l.lasting = append(l.lasting, keeper)
-	dir, err := keeper.tempDir()
+	dir, err := l.lasting.tempDir()
 	if err != nil {
 		return "", err
 	}
 	path := filepath.Join(dir, filepath.Base(pkg))
 	if output, err := exec.CommandContext(ctx, "go", "-C", "../..", "build", "-o", path, "./"+pkg).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w: %s", pkg, err, output)
-	}
-	if l.programs == nil {
-		l.programs = map[string]string{}
 	}
 	l.programs[pkg] = path
 	return path, nil

@@ -24,17 +24,14 @@ import (
 type lab struct {
 	broker   *testenv.Broker
 	postgres *testenv.PostgresServer
-	// lasting holds what several trials share.
-	lasting  []*trial
+	// lasting holds what the trials of one workload share, such as programs.
+	lasting  *trial
 	programs map[string]string
 }
 
 func (l *lab) close() (err error) {
-	for _, t := range l.lasting {
-		err = errors.Join(err, t.end())
-	}
 	if l.broker != nil {
-		err = errors.Join(err, l.broker.Close())
+		err = l.broker.Close()
 	}
 	if l.postgres != nil {
 		err = errors.Join(err, l.postgres.Close())
