@@ -18,6 +18,9 @@ PKGS ?= ./...
 # Tests often wait for a server or a timer, so more packages run at once than there are cores.
 PACKAGES_AT_ONCE := $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 1 )))
 
+# A package's time includes its wait for a core, which on a busy machine passes go test's 10 minutes.
+TIMEOUT := 30m
+
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null && echo -race)
 
@@ -72,7 +75,7 @@ test: servers ## Run all tests; PKGS picks packages, ARGS adds go test flags
 	@$(if $(RACE),:,echo "Running without the race detector, which needs cgo and a C compiler.")
 	@status=0; \
 	printf '%s\n' $(if $(filter ./...,$(PKGS)),$(MODULES),.) | \
-		xargs -P 2 -I MODULE go -C MODULE test -p $(PACKAGES_AT_ONCE) $(RACE) $(ARGS) $(PKGS) || status=1; \
+		xargs -P 2 -I MODULE go -C MODULE test -p $(PACKAGES_AT_ONCE) -timeout $(TIMEOUT) $(RACE) $(ARGS) $(PKGS) || status=1; \
 	$(call report,$(SERVERS) $(COMPOSE),The tests that need them were SKIPPED.); \
 	for program in chromium prometheus npm javac; do \
 		command -v $$program >/dev/null || echo "Not installed: $$program. Its test was SKIPPED; install the system's package." >&2; \
